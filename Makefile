@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Tests mostly wait for etcd, so more of them than there are cores can run at once.
+WORKERS ?= 3
+
+.PHONY: demo test quick lint programs docs
+
+demo: programs
+	$(BIN)/python examples/demo.py
+
+test: lint programs
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+quick: .venv/installed
+	$(BIN)/pytest -m "not live" $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# From a folder with no project in it, so that only the programs are checked.
+programs: .venv/installed
+	$(BIN)/standfast -C .venv doctor --fix --yes
+
+docs: .venv/installed
+	$(BIN)/python -m tests.spec.reference > docs/configuration.md
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Standfast needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $@

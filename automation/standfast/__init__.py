@@ -1,0 +1,30 @@
+"""The driver: what a cluster needs beyond `pulumi up`, on Pulumi's Automation API."""
+
+from pulumi_standfast.errors import (
+    BadInputError,
+    LockedError,
+    MissingProgramError,
+    RefusedError,
+    StandfastError,
+)
+from pulumi_standfast.events import Event
+from standfast.driver import Driver
+from standfast.results import ClusterStatus, Condition, DeferredError, NodeStatus, Plan, Result, Status, Step
+
+__all__ = [
+    "BadInputError",
+    "ClusterStatus",
+    "Condition",
+    "DeferredError",
+    "Driver",
+    "Event",
+    "LockedError",
+    "MissingProgramError",
+    "NodeStatus",
+    "Plan",
+    "RefusedError",
+    "Result",
+    "StandfastError",
+    "Status",
+    "Step",
+]

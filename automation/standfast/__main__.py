@@ -1,0 +1,3 @@
+from standfast.cli.main import app
+
+app(prog_name="standfast")

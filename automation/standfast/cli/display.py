@@ -1,0 +1,88 @@
+"""Results, for people."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from standfast.doctor import Check
+from standfast.results import ClusterStatus, Plan, Status
+
+_HEALTH = {"healthy": "green", "suspect": "yellow", "needs_replacement": "red"}
+_SEVERITY = {"info": "dim", "warning": "yellow", "error": "red"}
+_ACTION = {"add": "green", "remove": "red", "clean_up": "red"}
+
+
+def show_status(console: Console, status: Status) -> None:
+    if not status.clusters:
+        console.print("The stack has no clusters.")
+    for number, cluster in enumerate(status.clusters):
+        if number:
+            console.print()
+        console.print(_headline(cluster), soft_wrap=True)
+        zoned = any(node.zone for node in cluster.nodes)
+        table = _table("node", "role", "health", "site/zone" if zoned else "site", "address", "version")
+        for node in cluster.nodes:
+            table.add_row(
+                node.name,
+                Text(node.role, "bold cyan" if node.role == "primary" else ""),
+                Text(node.health, _HEALTH[node.health]),
+                f"{node.site}/{node.zone}" if node.zone else node.site,
+                node.address or "",
+                node.version or "",
+            )
+        console.print(table)
+        for condition in cluster.conditions:
+            console.print(
+                Text(f"{condition.severity}: {condition}", _SEVERITY[condition.severity]), soft_wrap=True
+            )
+
+
+def show_plan(console: Console, plan: Plan) -> None:
+    if plan.steps:
+        table = _table("cluster", "step", "node", "reason")
+        for step in plan.steps:
+            action = Text(step.action.replace("_", " "), _ACTION.get(step.action, "yellow"))
+            table.add_row(step.cluster, action, step.node or "", step.reason)
+        console.print(table)
+    for warning in plan.warnings:
+        console.print(Text(f"warning: {warning}", "yellow"), soft_wrap=True)
+    changes = [f"{count} to {change}" for change, count in plan.changes.items() if change != "same"]
+    if changes:
+        console.print(f"Resources: {', '.join(changes)}.")
+    elif not plan.steps:
+        console.print("Nothing to do.")
+
+
+def show_checks(console: Console, checks: Sequence[Check]) -> None:
+    table = _table("check", "result", "detail")
+    for check in checks:
+        table.add_row(check.name, Text("ok", "green") if check.ok else Text("failed", "red"), check.detail)
+    console.print(table)
+
+
+def _headline(cluster: ClusterStatus) -> Text:
+    spare = cluster.failure_tolerance
+    if not cluster.quorum:
+        verdict = Text("NO QUORUM", "bold red")
+    elif spare:
+        verdict = Text(f"can take {spare} more failure{'s' if spare > 1 else ''}", "bold green")
+    else:
+        verdict = Text("can take no more failures", "bold yellow")
+    return Text.assemble(
+        (cluster.name, "bold"),
+        f"  {cluster.engine} on {cluster.infra_type}" if cluster.engine else "",
+        f"  {cluster.endpoint}" if cluster.endpoint else "",
+        f"\n{cluster.primary} leads, " if cluster.primary else "\n",
+        verdict,
+        ", upgrading" if cluster.upgrading else "",
+    )
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table

@@ -1,0 +1,99 @@
+"""What every command shares: its options, its questions, its output and its exit code."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import typer
+from rich.console import Console
+from rich.prompt import Confirm
+
+from pulumi_standfast.errors import BadInputError, MissingProgramError, RefusedError, StandfastError
+from standfast import install
+from standfast.cli.display import show_status
+from standfast.cli.progress import ProgressDisplay
+from standfast.driver import Driver
+from standfast.results import DeferredError
+
+T = TypeVar("T")
+
+
+def _console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    return console
+
+
+@dataclass
+class Invocation:
+    folder: Path = Path()
+    stack: str | None = None
+    json: bool = False
+    yes: bool = False
+    out: Console = field(default_factory=_console)
+    err: Console = field(default_factory=lambda: _console(stderr=True))
+
+    def __post_init__(self) -> None:
+        self.progress = ProgressDisplay(self.err)
+
+    def driver(self, config: Mapping[str, Any] | None = None) -> Driver:
+        return Driver(self.stack, work_dir=self.folder, config=config, on_event=self.progress)
+
+    def say(self, text: str) -> None:
+        self.err.print(text, soft_wrap=True)
+
+    def show(self, document: Any, for_people: Callable[[Console], None]) -> None:
+        if self.json:
+            print(json.dumps(document, indent=2))
+        else:
+            for_people(self.out)
+
+    def require_terminal(self) -> None:
+        if not self.yes and not sys.stdin.isatty():
+            raise BadInputError(
+                "This command asks before it acts, and there is no terminal to ask on. Add --yes."
+            )
+
+    def confirm(self, question: str) -> None:
+        self.require_terminal()
+        if not self.yes and not Confirm.ask(question, console=self.err, default=False):
+            raise RefusedError("Nothing was changed.")
+
+    def offer_missing_programs(self) -> None:
+        if missing := install.missing():
+            wanted = "; ".join(f"{program} {install.source_of(program)}" for program in missing)
+            self.confirm(f"Install {wanted}?")
+            install.install_missing(self.say)
+
+    def installing_if_needed(self, act: Callable[[], T]) -> T:
+        """Only the program knows which programs its sites need, and it says so before it makes anything."""
+        try:
+            return act()
+        except MissingProgramError:
+            if not install.missing():
+                raise
+            self.offer_missing_programs()
+            return act()
+
+    @contextmanager
+    def exiting(self) -> Iterator[None]:
+        try:
+            yield
+        except (StandfastError, OSError) as cause:
+            error = cause if isinstance(cause, StandfastError) else StandfastError(str(cause))
+            document: dict[str, Any] = {"error": {"kind": error.kind, "message": str(error)}}
+            if isinstance(error, DeferredError):
+                result = error.result
+                self.show(result.model_dump() | document, lambda console: show_status(console, result))
+            else:
+                self.show(document, lambda _: None)
+            self.err.print(f"error: {error}", style="red", soft_wrap=True)
+            raise typer.Exit(error.exit_code) from None
+        except (KeyboardInterrupt, EOFError):
+            self.say("Interrupted. Run the command again to finish.")
+            raise typer.Exit(130) from None

@@ -1,0 +1,237 @@
+"""The commands."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import yaml
+
+from pulumi_standfast.errors import BadInputError
+from standfast import doctor as checks
+from standfast import project
+from standfast.cli.display import show_checks, show_plan, show_status
+from standfast.cli.invocation import Invocation
+from standfast.driver import Driver
+from standfast.results import Status
+
+app = typer.Typer(
+    help="Run quorum clusters behind load balancers.",
+    epilog="Exit codes: 0 done, 1 failed, 2 bad input, 3 refused or deferred for safety, or locked.",
+    no_args_is_help=True,
+    # A traceback's local variables could hold keys.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Edit the stack config, as in clusters.main.count=5."),
+]
+Node = Annotated[str, typer.Argument(help="A node's name, such as main-1.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"standfast {metadata.version('standfast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    context: typer.Context,
+    folder: Annotated[
+        Path, typer.Option("-C", "--cwd", metavar="DIR", help="The project's folder.")
+    ] = Path(),
+    stack: Annotated[
+        str | None, typer.Option("-s", "--stack", help="The stack, if not the selected one.")
+    ] = None,
+    json: Json = False,
+    yes: Yes = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    context.obj = Invocation(folder.absolute(), stack, json, yes)
+
+
+@contextmanager
+def _invoked(context: typer.Context, json: bool, yes: bool) -> Iterator[Invocation]:
+    call: Invocation = context.obj
+    call.json, call.yes = call.json or json, call.yes or yes
+    with call.exiting():
+        yield call
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    template: Annotated[
+        str, typer.Argument(autocompletion=project.templates, help="What to start from.")
+    ] = "local",
+    json: Json = False,
+    yes: Yes = False,
+) -> None:
+    """Write a Pulumi project here."""
+    with _invoked(context, json, yes) as call:
+        files = project.files_for(call.folder, template, call.stack)
+        call.confirm(f"Write {', '.join(files)} and .standfast/ in {call.folder}?")
+        call.offer_missing_programs()
+        project.initialize(call.folder, files, call.stack)
+        done = f"Wrote a project in {call.folder}. Keep .standfast/: it has the state and its passphrase."
+        document = {"folder": str(call.folder), "files": list(files)}
+        call.show(document, lambda out: out.print(f"{done}\nNext: standfast up", soft_wrap=True))
+
+
+@app.command()
+def plan(context: typer.Context, sets: Sets = None, json: Json = False, yes: Yes = False) -> None:
+    """Show the steps that `up` would take, and why. It changes nothing."""
+    with _invoked(context, json, yes) as call:
+        with call.progress.showing("planning"):
+            planned = call.driver(_edits(sets)).plan()
+        call.show(planned.model_dump(), lambda out: show_plan(out, planned))
+
+
+@app.command()
+def up(context: typer.Context, sets: Sets = None, json: Json = False, yes: Yes = False) -> None:
+    """Create, scale, roll and heal the clusters."""
+    with _invoked(context, json, yes) as call:
+        driver = call.driver(_edits(sets))
+        call.require_terminal()
+
+        def act() -> Status:
+            if not call.yes:
+                if not driver.exists():
+                    call.confirm(f"There is no stack `{driver.stack_name}`. Make it?")
+                    driver.create()
+                _confirm_plan(call, driver, None)
+            with call.progress.showing("updating"):
+                return driver.up()
+
+        _show(call, call.installing_if_needed(act))
+
+
+@app.command()
+def replace(context: typer.Context, node: Node, json: Json = False, yes: Yes = False) -> None:
+    """Replace one node, by the spec that was last applied. A primary hands over first."""
+    with _invoked(context, json, yes) as call:
+        driver = call.driver()
+        call.require_terminal()
+        if not call.yes:
+            _confirm_plan(call, driver, node)
+        with call.progress.showing(f"replacing {node}"):
+            result = driver.replace(node)
+        _show(call, result)
+
+
+@app.command()
+def status(context: typer.Context, json: Json = False, yes: Yes = False) -> None:
+    """Show who leads, each node's health, and how many more failures each cluster can take."""
+    with _invoked(context, json, yes) as call:
+        _show(call, call.driver().status())
+
+
+@app.command()
+def logs(
+    context: typer.Context,
+    node: Node,
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, max=100_000, help="How many lines.")] = 100,
+    json: Json = False,
+    yes: Yes = False,
+) -> None:
+    """Print the end of a node's log."""
+    with _invoked(context, json, yes) as call:
+        text = call.driver().logs(node, lines)
+        call.show({"node": node, "lines": text.splitlines()}, lambda _: print(text))
+
+
+@app.command()
+def env(
+    context: typer.Context,
+    cluster: Annotated[str | None, typer.Argument(help="The cluster, if the stack has several.")] = None,
+    json: Json = False,
+    yes: Yes = False,
+) -> None:
+    """Print the exports for plain `pulumi` and the engine's client: eval "$(standfast env)"."""
+    with _invoked(context, json, yes) as call:
+        variables = call.driver().env(cluster)
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        if "PULUMI_CONFIG_PASSPHRASE_FILE" in variables and "PULUMI_CONFIG_PASSPHRASE" in os.environ:
+            lines.append("unset PULUMI_CONFIG_PASSPHRASE")  # It would win over the file.
+        call.show(variables, lambda _: print("\n".join(lines)))
+
+
+@app.command()
+def unlock(context: typer.Context, json: Json = False, yes: Yes = False) -> None:
+    """Clear the lock of an update that died on another machine."""
+    with _invoked(context, json, yes) as call:
+        driver = call.driver()
+        call.confirm(f"Clear the lock of stack {driver.stack_name}? No update of it may be running anywhere.")
+        cleared = driver.unlock()
+        call.show(
+            {"unlocked": cleared}, lambda out: out.print("Unlocked." if cleared else "It was not locked.")
+        )
+
+
+@app.command()
+def destroy(context: typer.Context, json: Json = False, yes: Yes = False) -> None:
+    """Delete everything in the stack, with its data."""
+    with _invoked(context, json, yes) as call:
+        driver = call.driver()
+        call.confirm(f"Delete every cluster of stack {driver.stack_name}, and all their data?")
+        with call.progress.showing("destroying"):
+            driver.destroy()
+        call.show(Status(clusters=[]).model_dump(), lambda out: out.print("Destroyed."))
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    fix: Annotated[bool, typer.Option("--fix", help="Install the programs that are missing.")] = False,
+    json: Json = False,
+    yes: Yes = False,
+) -> None:
+    """Check the programs, the credentials and the way to the nodes."""
+    with _invoked(context, json, yes) as call:
+        if fix:
+            call.offer_missing_programs()
+        found = checks.examine(call.folder, call.stack)
+        ok = all(check.ok for check in found)
+        document = {"ok": ok, "checks": [check.model_dump() for check in found]}
+        call.show(document, lambda out: show_checks(out, found))
+    raise typer.Exit(0 if ok else 1)
+
+
+def _show(call: Invocation, status: Status) -> None:
+    call.show(status.model_dump(), lambda out: show_status(out, status))
+
+
+def _confirm_plan(call: Invocation, driver: Driver, replace: str | None) -> None:
+    with call.progress.showing("planning"):
+        planned = driver.plan(replace=replace)
+    show_plan(call.err, planned)
+    if planned.steps or planned.changes.keys() - {"same"}:
+        call.confirm("Go ahead?")
+
+
+def _edits(sets: list[str] | None) -> dict[str, Any]:
+    edits: dict[str, Any] = {}
+    for edit in sets or []:
+        path, equals, value = edit.partition("=")
+        if not path.strip() or not equals:
+            raise BadInputError(f"--set {edit}: write it as PATH=VALUE, such as clusters.main.count=5.")
+        # A script may start with a bracket too. The base loader keeps `3.10` from becoming a number.
+        structured = value.startswith(("[", "{")) and not path.endswith("boot_script")
+        try:
+            edits[path.strip()] = yaml.load(value, yaml.BaseLoader) if structured else value
+        except yaml.YAMLError:
+            raise BadInputError(
+                f"--set {path}: is no list like [a, b], nor a mapping like {{a: b}}."
+            ) from None
+    return edits

@@ -1,0 +1,146 @@
+"""The driver's public face."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pulumi import automation as auto
+
+from pulumi_standfast import programs
+from pulumi_standfast.errors import BadInputError
+from pulumi_standfast.events import Event
+from pulumi_standfast.exchange import Orders
+from pulumi_standfast.folders import cluster_folder
+from pulumi_standfast.spec.fields import suggest
+from standfast import locks, overrides, update
+from standfast.fleet import Fleet
+from standfast.operation import Operation
+from standfast.results import Plan, Result, Status
+from standfast.stack import PASSPHRASE_FILE, Program, Stack, State
+
+
+class Driver:
+    """Runs any Pulumi program that contains a `Cluster`, and adds what needs observation.
+
+    Give it a project folder (`work_dir`), an inline `program`, or an Automation API `Stack` as `stack`.
+    `config` edits the stack's config by path, as in `{"clusters.main.count": 5}`. `env` is added to Pulumi's
+    environment. `options` are those of `Stack.up`. `on_event` is called from the driver's own threads.
+    """
+
+    def __init__(
+        self,
+        stack: str | auto.Stack | None = None,
+        *,
+        work_dir: str | Path | None = None,
+        program: Program | None = None,
+        project: str = "standfast",
+        config: Mapping[str, Any] | None = None,
+        env: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        self._open: Callable[[], Stack] = lambda: Stack.open(stack, work_dir, program, project, env or {})
+        self._config = dict(config or {})
+        self._options = dict(options or {})
+        self._on_event = on_event or (lambda _: None)
+        known = _parameters(auto.Stack.up) - {"self", "program"}
+        for option in self._options.keys() - known:
+            raise BadInputError(f"options.{option}: `Stack.up` has no such option. {suggest(option, known)}")
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return self._open()
+
+    @property
+    def stack_name(self) -> str:
+        return self._stack.name
+
+    def exists(self) -> bool:
+        return self._stack.state() is not None
+
+    def create(self) -> None:
+        """Make the stack, empty. `up` does this by itself."""
+        self._stack.initialize()
+
+    def plan(self, *, replace: str | None = None) -> Plan:
+        """What `up`, or `replace` of a node, would do. It changes nothing, the stack's config included."""
+        operation = self._operation(self._state(), replace)
+        with overrides.drafted(self._stack, {} if replace else self._config) as draft:
+            return operation.plan(draft)
+
+    def up(self) -> Result:
+        """Bring every cluster to its spec and to health, and wait until each serves."""
+        with locks.exclusive(self._stack):
+            state = self._stack.state()
+            if state is None:
+                self._stack.initialize()
+            with overrides.applied(self._stack, self._config):
+                return self._operation(state or State({})).up()
+
+    def replace(self, node: str) -> Result:
+        """Replace one node. Only its cluster changes, and by the spec that was last applied."""
+        with locks.exclusive(self._stack):
+            return self._operation(self._state(), node).up()
+
+    def status(self) -> Status:
+        """Reads only and takes no lock, so it works during an update and without quorum."""
+        return Status(clusters=self._fleet().describe())
+
+    def logs(self, node: str, lines: int = 100) -> str:
+        return self._fleet().owner(node).logs(node, lines)
+
+    def env(self, cluster: str | None = None) -> dict[str, str]:
+        """The variables with which plain `pulumi` and the engine's own client work."""
+        fleet = self._fleet()
+        variables = {
+            "PULUMI_PYTHON_CMD": sys.executable,
+            **({} if fleet.state.needs_plugins else update.NO_DOWNLOADS),
+        }
+        if folders := programs.folders_missing_from_path():
+            variables["PATH"] = os.pathsep.join([*os.get_exec_path(), *folders])
+        if (self._stack.folder / PASSPHRASE_FILE).exists():
+            variables["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(self._stack.folder / PASSPHRASE_FILE)
+        founded = {name: live for name, live in fleet.live.items() if live.roster.identity}
+        if (cluster is None and len(founded) > 1) or (cluster is not None and cluster not in founded):
+            raise BadInputError(f"Name one of the stack's clusters. {suggest(cluster or '', founded)}")
+        if founded:
+            live = founded[cluster or next(iter(founded))]
+            variables |= live.engine.client_environment(cluster_folder(live.roster.uid) / "operator")
+        return variables
+
+    def unlock(self) -> bool:
+        """Clear the lock of an update that died. False if there was none."""
+        with locks.exclusive(self._stack):
+            return locks.unlock(self._stack)
+
+    def destroy(self) -> None:
+        """Delete everything in the stack, data included. It needs no quorum."""
+        options = {
+            key: value for key, value in self._options.items() if key in _parameters(auto.Stack.destroy)
+        }
+        with locks.exclusive(self._stack):
+            # Older CLIs cannot destroy with an inline program, and none needs one.
+            stack = self._stack.with_env({}, program=None)
+            update.run(stack, self._state(), Orders(), lambda stack: stack.destroy(**options), self._on_event)
+
+    def _state(self) -> State:
+        state = self._stack.state()
+        if state is None:
+            others = self._stack.known_names()
+            remedy = suggest(self.stack_name, others) if others else "`standfast up` makes it."
+            raise BadInputError(f"There is no stack `{self.stack_name}`. {remedy}")
+        return state
+
+    def _fleet(self) -> Fleet:
+        return Fleet(self._state(), self._on_event)
+
+    def _operation(self, state: State, replace: str | None = None) -> Operation:
+        return Operation(self._stack, state, self._options, self._on_event, replace)
+
+
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(function).parameters)

@@ -1,0 +1,107 @@
+"""Describes a cluster: its record in the state, beside what its nodes and its cloud say."""
+
+from collections.abc import Callable, Iterator
+
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.events import Event
+from pulumi_standfast.live import LiveCluster
+from pulumi_standfast.planning import moves, planner
+from pulumi_standfast.planning.observation import Observation
+from pulumi_standfast.planning.quorum import margin
+from pulumi_standfast.planning.roster import Node, Roster
+from pulumi_standfast.record import Record
+from standfast.health import examine
+from standfast.results import ClusterStatus, Condition, NodeStatus, Role
+
+
+def connect(record: Record, emit: Callable[[Event], None]) -> LiveCluster | None:
+    """None while the cluster has no keys, and so no node that could answer."""
+    if record.credentials is None:
+        return None
+    history = record.history
+    return LiveCluster(history.present(), history.machines, record.balancers, record.credentials, emit)
+
+
+def describe(record: Record, seen: Observation, serves: bool) -> ClusterStatus:
+    roster, machines = record.history.present(), record.history.machines
+    nodes = [
+        NodeStatus(
+            name=node.name,
+            site=node.site,
+            zone=node.zone,
+            address=machines[node.name].url() if node.name in machines else None,
+            role=_role(node, seen),
+            health=examine(node, seen).health,
+            version=seen.report(node.name).version,
+        )
+        for node in roster.nodes
+    ]
+    return ClusterStatus(
+        name=roster.cluster,
+        engine=roster.spec.engine.kind,
+        infra_type=roster.infra_type,
+        node_count=sum(node.role in ("primary", "voter") for node in nodes),
+        endpoint=record.balancers[0].url if record.balancers and roster.identity else None,
+        primary=seen.primary.label if seen.primary else None,
+        quorum=seen.quorum,
+        failure_tolerance=max(margin(seen.voters), 0),
+        upgrading=_upgrading(roster, nodes),
+        conditions=list(_conditions(record, roster, seen, serves, nodes)),
+        nodes=nodes,
+    )
+
+
+def unreadable(name: str, refusal: RefusedError) -> ClusterStatus:
+    condition = Condition(type="record_incomplete", severity="error", message=str(refusal))
+    return ClusterStatus(name=name, engine=None, infra_type=None, upgrading=None, conditions=[condition])
+
+
+def _role(node: Node, seen: Observation) -> Role:
+    member = seen.member(node.name)
+    if member and member.voter:
+        return "primary" if member.primary else "voter"
+    if node.admitted and not seen.quorum and not node.retired:
+        return "voter"
+    return "retired" if member is None and (node.admitted or node.leaving) else "joining"
+
+
+def _upgrading(roster: Roster, nodes: list[NodeStatus]) -> bool | None:
+    """Whether a node has another version than is wanted, by its spec or its own word. None if unknown."""
+    wanted = roster.spec.engine.version
+    if wanted is None:
+        return False
+    present = [node for node in nodes if node.role != "retired"]
+    reported = [node.version for node in present if node.version]
+    if any(roster.node(node.name).spec.engine.version != wanted for node in present):
+        return True
+    if any(not f"{version}.".startswith((f"{wanted}.", f"{wanted}-")) for version in reported):
+        return True
+    return False if len(reported) == len(present) else None
+
+
+def _conditions(
+    record: Record, roster: Roster, seen: Observation, serves: bool, nodes: list[NodeStatus]
+) -> Iterator[Condition]:
+    if roster.identity and not seen.quorum:
+        yield Condition(type="no_quorum", severity="error", message=moves.no_quorum(roster, seen).why)
+    elif roster.identity and not serves:
+        message = "the load balancer does not serve. `standfast up` mends it."
+        yield Condition(type="load_balancer_down", severity="error", message=message)
+    for alarm in seen.alarms:
+        yield Condition(type="alarm", severity="error", message=f"the engine has raised the alarm {alarm}")
+    for node, status in zip(roster.nodes, nodes, strict=True):
+        finding = examine(node, seen)
+        if finding.type and not (node.leaving and status.role == "retired"):
+            yield Condition(type=finding.type, severity="warning", node=node.name, message=finding.reason)
+    for member in seen.members:
+        if member.node is None:
+            counted = "It counts in the quorum" if member.voter else "It has no vote"
+            message = (
+                f"{member.label} was not made by Standfast. {counted}, and is never promoted or removed."
+            )
+            yield Condition(type="foreign_member", severity="warning", message=message)
+    if not record.history.settled or roster.remaining or roster.leaving:
+        message = "an update is running, or has more to do. If none is running, run `standfast up`."
+        yield Condition(type="unfinished", severity="info", message=message)
+    for warning in planner.warnings(roster):
+        yield Condition(type="placement", severity="info", message=warning)

@@ -1,0 +1,170 @@
+"""One `plan`, `up` or `replace`, from the first look at the state to its result."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pulumi_standfast.errors import StandfastError
+from pulumi_standfast.events import Action, Event
+from pulumi_standfast.exchange import Orders
+from pulumi_standfast.live import LiveCluster
+from pulumi_standfast.planning.verdicts import Verdicts
+from pulumi_standfast.record import CLUSTER_TYPE, STEP_PREFIX
+from pulumi_standfast.spec.cluster import MAX_COUNT
+from standfast import update
+from standfast.fleet import Fleet, side_by_side
+from standfast.judge import Judge
+from standfast.results import DeferredError, Plan, Result, Step
+from standfast.stack import Stack, State
+
+# The options of `Stack.up` that `Stack.preview` does not take, or that would make it fail or print twice.
+_NOT_FOR_PREVIEW = ("show_secrets", "continue_on_error", "plan", "on_event", "on_output", "on_error")
+
+
+class Operation:
+    def __init__(
+        self,
+        stack: Stack,
+        state: State,
+        options: Mapping[str, Any],
+        on_event: Callable[[Event], None],
+        replace: str | None = None,
+    ) -> None:
+        self._stack = stack
+        self._options = dict(options)
+        self._on_event = on_event
+        self._steps: list[Step] = []
+        self._fleet = Fleet(state, self._emit)
+        for refusal in self._fleet.unreadable.values():
+            raise refusal
+        self._ordered = {replace: "its replacement was asked for"} if replace else {}
+        # Healing concerns one cluster, as it was last applied.
+        self._healed = self._fleet.owner(replace).roster.cluster if replace else None
+        if self._healed:
+            self._options["target"] = _targets(self._fleet.records[self._healed].urn, state)
+        self._graces: dict[str, float] | StandfastError | None = None
+        self._previewing = threading.Lock()
+
+    def plan(self, config_file: Path | None) -> Plan:
+        glances = side_by_side(lambda _, live: Judge(live, self._ordered).at_a_glance(), self._in_scope())
+        steps = []
+        for name, (verdicts, findings, revivable) in glances.items():
+            found: list[tuple[Action, str | None, str]] = [
+                ("restart", n, findings[n].reason) for n in revivable if n in findings
+            ]
+            if verdicts.hold and not found:
+                found.append(("defer", None, verdicts.hold))
+            found += [
+                ("wait", node, f"{finding.reason}; it is replaced if that outlasts its grace period")
+                for node, finding in findings.items()
+                if finding.missed and node not in verdicts.replace
+            ]
+            steps += [Step(cluster=name, action=action, node=node, reason=why) for action, node, why in found]
+        events, changes = self._preview({name: glance[0] for name, glance in glances.items()}, config_file)
+        return Plan(
+            steps=steps + [_step(event) for event in events if event.kind == "planned"],
+            warnings=[str(event) for event in events if event.kind == "warning"],
+            changes=changes,
+        )
+
+    def up(self) -> Result:
+        held: dict[str, str] = {}
+        # With max_surge, a roll takes up to one update for each node.
+        for _ in range(MAX_COUNT + 1):
+            verdicts = self._judge()
+            held = {name: verdict.hold for name, verdict in verdicts.items() if verdict.hold}
+            self._run(verdicts, lambda stack: stack.up(**self._options), self._emit)
+            self._fleet = Fleet(self._stack.state() or State({}), self._emit)
+            rolling = [name for name, live in self._in_scope().items() if live.roster.remaining]
+            if self._healed or all(name in held for name in rolling):
+                break
+        self._forget_interruptions()
+        clusters = self._fleet.describe(mend=[name for name in self._in_scope() if name not in held])
+        self._steps += [
+            Step(cluster=name, action="defer", node=None, reason=why) for name, why in held.items()
+        ]
+        result = Result(clusters=clusters, steps=self._steps)
+        if held:
+            raise DeferredError("\n".join(f"{name}: {why}" for name, why in held.items()), result)
+        return result
+
+    def _in_scope(self) -> dict[str, LiveCluster]:
+        return {name: live for name, live in self._fleet.live.items() if self._healed in (None, name)}
+
+    def _judge(self) -> dict[str, Verdicts]:
+        abandon = threading.Event()
+
+        def judge(name: str, live: LiveCluster) -> Verdicts:
+            return Judge(live, self._ordered).in_full(lambda: self._checked_grace(name), abandon)
+
+        return side_by_side(judge, self._in_scope(), abandon)
+
+    def _checked_grace(self, name: str) -> float:
+        applied = self._fleet.records[name].history.roster.spec.health.grace
+        if self._healed:
+            return applied
+        with self._previewing:
+            if self._graces is None:
+                try:
+                    events, _ = self._preview({}, None)
+                    self._graces = {e.cluster or "": float(e.message) for e in events if e.kind == "grace"}
+                except StandfastError as error:
+                    self._graces = error
+        if isinstance(self._graces, StandfastError):
+            raise self._graces
+        return self._graces.get(name, applied)
+
+    def _preview(
+        self, verdicts: dict[str, Verdicts], config_file: Path | None
+    ) -> tuple[list[Event], dict[str, int]]:
+        options = {key: value for key, value in self._options.items() if key not in _NOT_FOR_PREVIEW}
+        if config_file:
+            options["config_file"] = str(config_file)
+        events: list[Event] = []
+        summary = self._run(verdicts, lambda stack: stack.preview(**options), events.append).change_summary
+        return list(dict.fromkeys(events)), {
+            str(getattr(op, "value", op)): count for op, count in summary.items()
+        }
+
+    def _run(
+        self, verdicts: dict[str, Verdicts], act: Callable[[Stack], Any], emit: Callable[[Event], None]
+    ) -> Any:
+        if self._healed:
+            others = {
+                name: Verdicts(
+                    revision=record.history.roster.revision, hold="another cluster is being healed"
+                )
+                for name, record in self._fleet.records.items()
+            }
+            verdicts = others | verdicts
+        orders = Orders(verdicts=verdicts, healing=bool(self._healed))
+        return update.run(self._stack, self._fleet.state, orders, act, emit)
+
+    def _forget_interruptions(self) -> None:
+        """Pulumi warns for ever of a creation that was killed. Ours have been finished or undone by now."""
+        interrupted = self._fleet.state.interrupted
+        if interrupted and all(kind.startswith(STEP_PREFIX) for kind in interrupted):
+            only_marker = f"--target=urn:pulumi:*::*::{STEP_PREFIX}Marker::standfast"
+            arguments = ("refresh", "--yes", "--skip-preview", "--clear-pending-creates", only_marker)
+            update.run(
+                self._stack, self._fleet.state, Orders(), lambda stack: stack.run(*arguments), self._emit
+            )
+
+    def _emit(self, event: Event) -> None:
+        if event.kind == "step":
+            self._steps.append(_step(event))
+        if event.kind != "grace":
+            self._on_event(event)
+
+
+def _step(event: Event) -> Step:
+    return Step.model_validate({**event.model_dump(), "reason": event.message})
+
+
+def _targets(cluster_urn: str, state: State) -> list[str]:
+    """The cluster's own resources, those yet to be made too, and the root that holds the stack's outputs."""
+    path, _, name = cluster_urn.rpartition("::")
+    assert path.endswith(CLUSTER_TYPE)
+    root = [entry.urn for entry in state.entries if entry.type == "pulumi:pulumi:Stack"]
+    return [*root, cluster_urn, f"{path}$**::{name}-*", f"{path}$**::{name}.*"]

@@ -1,0 +1,85 @@
+"""What the driver returns. `--json` prints the same."""
+
+from typing import Literal
+
+from pulumi_standfast.errors import BadInputError, RefusedError
+from pulumi_standfast.events import Action
+from pulumi_standfast.model import Frozen
+from pulumi_standfast.spec.fields import suggest
+
+Role = Literal["primary", "voter", "joining", "spare", "retired"]
+Health = Literal["healthy", "suspect", "needs_replacement"]
+
+
+class Condition(Frozen):
+    """Something that a person should know. `type` is stable; `message` is for reading."""
+
+    type: str
+    severity: Literal["info", "warning", "error"]
+    message: str
+    node: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.node}: {self.message}" if self.node else self.message
+
+
+class NodeStatus(Frozen):
+    name: str
+    site: str
+    zone: str | None
+    address: str | None
+    role: Role
+    health: Health
+    version: str | None
+
+
+class ClusterStatus(Frozen):
+    name: str
+    engine: str | None
+    infra_type: str | None
+    # Voters that Standfast made. Joining and retired nodes are listed in `nodes`, but not counted.
+    node_count: int = 0
+    endpoint: str | None = None
+    primary: str | None = None
+    quorum: bool = False
+    failure_tolerance: int = 0
+    upgrading: bool | None = False
+    conditions: list[Condition] = []
+    nodes: list[NodeStatus] = []
+
+
+class Step(Frozen):
+    cluster: str
+    action: Action
+    node: str | None
+    reason: str
+
+
+class Status(Frozen):
+    clusters: list[ClusterStatus]
+    pools: list[object] = []
+
+    def cluster(self, name: str) -> ClusterStatus:
+        found = {cluster.name: cluster for cluster in self.clusters}
+        if name not in found:
+            raise BadInputError(f"There is no cluster `{name}`. {suggest(name, found)}")
+        return found[name]
+
+
+class Result(Status):
+    steps: list[Step]
+
+
+class Plan(Frozen):
+    steps: list[Step]
+    warnings: list[str]
+    # Pulumi's count of resources by operation, for the whole stack.
+    changes: dict[str, int]
+
+
+class DeferredError(RefusedError):
+    """Some clusters had to be left as they are. The others were served, as `result` shows."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result

@@ -1,0 +1,202 @@
+"""A Pulumi stack as the driver uses it: with no change to this process or to the user's selected stack."""
+
+import copy
+import json
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pulumi import automation as auto
+from semver import VersionInfo
+
+from pulumi_standfast import programs
+from pulumi_standfast.errors import BadInputError, LockedError, StandfastError
+from pulumi_standfast.record import Records, StateEntry
+
+PRIVATE_FOLDER = ".standfast"
+PASSPHRASE_FILE = Path(PRIVATE_FOLDER, "passphrase")
+DEFAULT_STACK = "dev"
+_SECRET = ("4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270")
+
+Program = Callable[[], Any]
+
+
+class State:
+    """The stack's state at one moment."""
+
+    def __init__(self, deployment: Mapping[str, Any]) -> None:
+        live = [resource for resource in deployment.get("resources") or [] if not resource.get("delete")]
+        self.entries = [StateEntry(r["urn"], r["type"], _revealed(r.get("outputs") or {})) for r in live]
+        self.records = Records(self.entries)
+        self.interrupted = [
+            operation["resource"]["type"] for operation in deployment.get("pending_operations") or []
+        ]
+
+    @property
+    def needs_plugins(self) -> bool:
+        providers = [entry.type for entry in self.entries if entry.type.startswith("pulumi:providers:")]
+        return any(not provider.endswith((":pulumi", ":pulumi-python")) for provider in providers)
+
+
+class Stack(auto.Stack):
+    def __init__(self, name: str | None, workspace: auto.Workspace) -> None:
+        # The base class would select the stack.
+        self.workspace = workspace
+        self.name = name or self._default_name()
+
+    @classmethod
+    def open(
+        cls,
+        stack: str | auto.Stack | None,
+        work_dir: str | Path | None,
+        program: Program | None,
+        project: str,
+        env: Mapping[str, str],
+    ) -> Self:
+        if isinstance(stack, auto.Stack):
+            return cls(stack.name, _own_copy(stack.workspace, env))
+        folder = Path(work_dir or (tempfile.mkdtemp(prefix="standfast-") if program else ".")).absolute()
+        if not folder.is_dir():
+            raise BadInputError(f"There is no folder {folder}. Name the one that holds Pulumi.yaml.")
+        described = any((folder / f"Pulumi.{suffix}").exists() for suffix in ("yaml", "yml", "json"))
+        if not described and program is None:
+            raise BadInputError(f"There is no Pulumi.yaml in {folder}. Run `standfast init`, or use -C DIR.")
+        workspace = auto.LocalWorkspace(
+            work_dir=str(folder),
+            program=program,
+            project_settings=None
+            if described
+            else auto.ProjectSettings(project, "python", main=str(Path.cwd())),
+            pulumi_command=_Command(programs.require("pulumi")),
+        )
+        if (folder / PASSPHRASE_FILE).exists():
+            workspace.env_vars = {"PULUMI_CONFIG_PASSPHRASE": (folder / PASSPHRASE_FILE).read_text().strip()}
+        opened = cls(stack, _own_copy(workspace, env))
+        if work_dir is None and program is not None:
+            weakref.finalize(opened, shutil.rmtree, folder, ignore_errors=True)
+        return opened
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.workspace.work_dir)
+
+    def with_env(self, env: Mapping[str, str], program: Program | None) -> Self:
+        workspace = _own_copy(self.workspace, env)
+        workspace.program = program
+        return type(self)(self.name, workspace)
+
+    def run(self, *arguments: str) -> str:
+        with translated():
+            return self._run_pulumi_cmd_sync(list(arguments)).stdout
+
+    def state(self) -> State | None:
+        """None if there is no such stack."""
+        with translated():
+            try:
+                return State(self.export_stack().deployment or {})
+            except auto.StackNotFoundError:
+                return None
+
+    def initialize(self, *, select: bool = False) -> None:
+        provider = self.workspace.secrets_provider
+        self.run(
+            "stack",
+            "init",
+            *([] if select else ["--no-select"]),
+            *([f"--secrets-provider={provider}"] if provider else []),
+        )
+
+    def known_names(self) -> dict[str, bool]:
+        """The project's stacks, and whether each is the selected one."""
+        with translated():
+            return {stack.name: stack.current for stack in self.workspace.list_stacks()}
+
+    def config_file(self) -> Path:
+        project = next(path for path in sorted(self.folder.glob("Pulumi.*")) if path.stem == "Pulumi")
+        folder = self.folder / (yaml.safe_load(project.read_bytes()).get("stackConfigDir") or "")
+        return folder / f"Pulumi.{self.name.rpartition('/')[2]}{project.suffix}"
+
+    # `up` and `destroy` end by calling these, which would start the CLI three more times for nothing.
+    def outputs(self) -> auto.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool = True) -> Any:
+        return True
+
+    def _default_name(self) -> str:
+        stacks = self.known_names()
+        chosen = [name for name, selected in stacks.items() if selected] or list(stacks) or [DEFAULT_STACK]
+        if len(chosen) > 1:
+            raise BadInputError(f"No stack is selected. Name one with -s: {', '.join(chosen)}.")
+        return chosen[0]
+
+
+class _Command(auto.PulumiCommand):
+    """The CLI at a given path. The base class takes only PATH, or a folder that has a `bin`."""
+
+    def __init__(self, path: str) -> None:
+        self.command = path
+
+    def __getattr__(self, name: str) -> Any:
+        # Asking for the version starts the CLI once more, and few operations need it.
+        if name != "version":
+            raise AttributeError(name)
+        said = self.run(["version"], ".", {"PULUMI_SKIP_UPDATE_CHECK": "true"}).stdout
+        self.version = VersionInfo.parse(said.strip().removeprefix("v"))
+        return self.version
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Turn the CLI's failures into Standfast's errors, with only the lines that matter."""
+    try:
+        yield
+    except auto.ConcurrentUpdateError as error:
+        raise LockedError(_reason(error)) from None
+    except auto.CommandError as error:
+        reason = _reason(error)
+        unreadable = any(sign in reason for sign in _UNREADABLE_INPUT)
+        raise (BadInputError if unreadable else StandfastError)(reason) from None
+
+
+_UNREADABLE_INPUT = (
+    "yaml: ",
+    "could not unmarshal",
+    "invalid configuration key",
+    "invalid config key path",
+    "validating stack config",
+    "stack names",
+    "a stack name",
+)
+
+
+def _reason(error: auto.CommandError) -> str:
+    output, _, errors = str(error).partition("\n stdout: ")[2].rpartition("\n stderr: ")
+    diagnostics = output.partition("\nDiagnostics:\n")[2].partition("\nResources:\n")[0]
+    return f"{diagnostics.rstrip()}\n{errors.strip().removeprefix('error: ')}".strip("\n") or output.strip()
+
+
+def _own_copy(workspace: auto.Workspace, env: Mapping[str, str]) -> auto.Workspace:
+    own = copy.copy(workspace)
+    defaults = {
+        # The dynamic providers are Standfast's own code, so they need the Python that has it.
+        "PULUMI_PYTHON_CMD": sys.executable,
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+    own.env_vars = {**defaults, **workspace.env_vars, **env}
+    return own
+
+
+def _revealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        if value.get(_SECRET[0]) == _SECRET[1]:
+            return json.loads(value["plaintext"])
+        return {key: _revealed(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,26 @@
+"""Pulumi components for quorum clusters behind load balancers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pulumi_standfast.clouds.local.site import LocalSite, LocalSiteArgs
+    from pulumi_standfast.cluster import Cluster, ClusterArgs
+    from pulumi_standfast.stock import from_config
+
+__all__ = ["Cluster", "ClusterArgs", "LocalSite", "LocalSiteArgs", "from_config"]
+
+_MODULES = {
+    "Cluster": "cluster",
+    "ClusterArgs": "cluster",
+    "LocalSite": "clouds.local.site",
+    "LocalSiteArgs": "clouds.local.site",
+    "from_config": "stock",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that nobody pays for importing a cloud that they do not use.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

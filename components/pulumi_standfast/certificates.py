@@ -1,0 +1,111 @@
+"""A cluster's own certificate authority, and what it issues."""
+
+import ipaddress
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import cast
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from pulumi_standfast.credentials import Credentials, KeyPair
+
+AUTHORITY_VALIDITY = timedelta(days=3650)
+LEAF_VALIDITY = timedelta(days=1095)
+# A machine whose clock is behind must accept a certificate that was made just now.
+_CLOCK_SKEW = timedelta(hours=1)
+
+
+def new_credentials(uid: str) -> Credentials:
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = _subject(f"Standfast CA {uid}")
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=True,
+        crl_sign=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    certificate = (
+        _draft(subject, subject, key, AUTHORITY_VALIDITY)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(usage, critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    authority = _pair(certificate, key)
+    # etcd takes the common name as the user, and `auth enable` insists on a user called root.
+    return Credentials(authority=authority, operator=issue(authority, "root"))
+
+
+def issue(authority: KeyPair, common_name: str, hosts: Iterable[str] = ()) -> KeyPair:
+    """A client certificate. With hosts, it is a server's too."""
+    signer, issuer = _key(authority), _certificate(authority)
+    key = ec.generate_private_key(ec.SECP256R1())
+    names = [_alternative_name(host) for host in dict.fromkeys(hosts)]
+    usages = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if names else [])]
+    draft = (
+        _draft(_subject(common_name), issuer.subject, key, LEAF_VALIDITY)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False)
+    )
+    if names:
+        draft = draft.add_extension(x509.SubjectAlternativeName(names), critical=False)
+    return _pair(draft.sign(signer, hashes.SHA256()), key)
+
+
+def flaw(pair: KeyPair, authority: KeyPair) -> str | None:
+    """Why this key and certificate would not be accepted, if they would not."""
+    try:
+        certificate = _certificate(pair)
+        if certificate.public_key() != _key(pair).public_key():
+            return "its key does not match its certificate"
+        certificate.verify_directly_issued_by(_certificate(authority))
+    except (ValueError, TypeError, InvalidSignature):
+        return "it is damaged, or was issued by another authority"
+    if certificate.not_valid_after_utc < datetime.now(UTC):
+        return f"it expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+    return None
+
+
+def _draft(
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, validity: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return x509.CertificateBuilder(
+        issuer, subject, key.public_key(), x509.random_serial_number(), now - _CLOCK_SKEW, now + validity
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _subject(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _pair(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> KeyPair:
+    pem = serialization.Encoding.PEM
+    return KeyPair(
+        certificate=certificate.public_bytes(pem).decode(),
+        key=key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode(),
+    )
+
+
+def _certificate(pair: KeyPair) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(pair.certificate.encode())
+
+
+def _key(pair: KeyPair) -> ec.EllipticCurvePrivateKey:
+    return cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(pair.key.encode(), None))

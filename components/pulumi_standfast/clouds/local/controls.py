@@ -1,0 +1,71 @@
+"""What can be done to local machines outside a Pulumi program."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from pulumi_standfast.boot import launcher
+from pulumi_standfast.clouds.local import processes
+from pulumi_standfast.clouds.local.haproxy import HAProxy
+from pulumi_standfast.folders import cluster_folder, write_private
+from pulumi_standfast.spec.sites import LocalSiteSpec
+from pulumi_standfast.workload import Balancer, Inbox, Machine, MachineState, Phase
+
+# The paths of the workload's data, as a JSON list.
+DATA_PATHS = "data-paths.json"
+
+
+class LocalControls:
+    def __init__(self, spec: LocalSiteSpec, owner: str) -> None:
+        self._root = Path(spec.directory).expanduser() / owner if spec.directory else cluster_folder(owner)
+
+    def machine_folder(self, name: str) -> Path:
+        return self._root / "machines" / name
+
+    def balancer_folder(self, site: str) -> Path:
+        return self._root / "balancers" / site
+
+    def make_folder(self, folder: Path) -> None:
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True)
+
+    def names(self) -> list[str]:
+        return sorted(folder.name for folder in self._root.glob("machines/*") if folder.is_dir())
+
+    def state(self, machine: Machine) -> MachineState:
+        folder = Path(machine.id)
+        try:
+            data = json.loads((folder / DATA_PATHS).read_text())
+        except FileNotFoundError:
+            return MachineState(phase="gone")
+        has_inbox = (folder / launcher.INBOX / launcher.ARGUMENTS).exists()
+        phase: Phase = "running" if has_inbox else "waiting"
+        if not processes.running(folder):
+            phase = "stopped"
+        elif not (folder / launcher.BOOTED).exists():
+            phase = "booting"
+        missing = (folder / launcher.STARTED).exists() and not all((folder / path).exists() for path in data)
+        return MachineState(phase=phase, has_inbox=has_inbox, data_missing=missing)
+
+    def logs(self, machine: Machine, lines: int) -> str:
+        return processes.log_tail(Path(machine.id), lines)
+
+    def read(self, machine: Machine, path: str) -> str | None:
+        file = Path(machine.id, path)
+        return file.read_text() if file.exists() else None
+
+    def deliver(self, machine: Machine, inbox: Inbox) -> None:
+        for path, text in launcher.inbox_files(inbox).items():
+            write_private(Path(machine.id, path), text)
+
+    def start(self, machine: Machine) -> None:
+        processes.start(Path(machine.id), ["/bin/sh", launcher.LAUNCHER])
+
+    def discard(self, name: str) -> None:
+        processes.discard(self.machine_folder(name))
+
+    def discard_all(self) -> None:
+        processes.discard(self._root)
+
+    def route(self, balancer: Balancer, machines: Sequence[Machine]) -> None:
+        HAProxy(balancer).route(machines)

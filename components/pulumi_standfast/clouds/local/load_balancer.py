@@ -1,0 +1,49 @@
+"""A local load balancer: HAProxy on one port."""
+
+from pathlib import Path
+from typing import Any
+
+from pulumi_standfast.clouds.local import ports, processes
+from pulumi_standfast.clouds.local.controls import LocalControls
+from pulumi_standfast.errors import BadInputError
+from pulumi_standfast.spec.sites import LocalSiteSpec
+from pulumi_standfast.steps.resource import Props, Provider, Resource
+from pulumi_standfast.workload import Balancer, Probe
+
+
+class BalancerProvider(Provider):
+    def differs(self, olds: Props, news: Props) -> bool:
+        return news.get("port") not in (None, Balancer.load(olds["balancer"]).port)
+
+    def make(self, props: Props) -> dict[str, Any]:
+        controls = LocalControls(LocalSiteSpec.model_validate_json(props["site_spec"]), props["owner"])
+        folder = controls.balancer_folder(props["site"])
+        if folder.exists():
+            processes.discard(folder)
+        controls.make_folder(folder)
+        balancer = _listen(folder, props)
+        controls.route(balancer, [])
+        return {"balancer": balancer.dump()}
+
+    def remake(self, olds: Props, news: Props) -> dict[str, Any]:
+        """Take the new port. HAProxy moves to it when it is next given its backends."""
+        balancer = _listen(Path(Balancer.load(olds["balancer"]).id), news)
+        return {"balancer": balancer.dump()}
+
+    def unmake(self, props: Props) -> None:
+        processes.discard(Path(Balancer.load(props["balancer"]).id))
+
+
+class LocalBalancer(Resource, module="standfast", name="LocalBalancer"):
+    provider = BalancerProvider
+    results = ("balancer",)
+
+
+def _listen(folder: Path, props: Props) -> Balancer:
+    port = int(props.get("port") or ports.reserve_any(folder, 1)[0])
+    if not ports.reserve(folder, port):
+        raise BadInputError(
+            f"load_balancer.port: {port} is taken on {ports.HOST}. Choose another, or leave it out."
+        )
+    probe = Probe.model_validate_json(props["probe"]) if props.get("probe") else None
+    return Balancer(site=props["site"], id=str(folder), host=ports.HOST, port=port, probe=probe)

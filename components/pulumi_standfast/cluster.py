@@ -1,0 +1,152 @@
+"""The Cluster component."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Required, TypedDict
+
+import pulumi
+
+from pulumi_standfast.clouds.protocol import Site
+from pulumi_standfast.draft import Draft
+from pulumi_standfast.gate import gate
+from pulumi_standfast.load_balancer import ClusterBalancer
+from pulumi_standfast.node import ClusterNode
+from pulumi_standfast.program import reported, root_resource
+from pulumi_standfast.record import CLUSTER_TYPE
+from pulumi_standfast.steps.credentials import ClientCertificate, ClusterCredentials
+from pulumi_standfast.steps.roster import RosterRecord
+from pulumi_standfast.steps.votes import Admission, Retirement
+from pulumi_standfast.workload import Balancer, Machine
+
+
+class ClusterArgs(TypedDict, total=False):
+    """The keys of docs/configuration.md, with site components in place of their names."""
+
+    sites: Required[Sequence[Site]]
+    engine: Mapping[str, Any]
+    count: int
+    boot_script: pulumi.Input[str]
+    dns_names: pulumi.Input[Sequence[pulumi.Input[str]]]
+    clients: Sequence[str]
+    max_surge: int
+    health: Mapping[str, str]
+    load_balancer: Mapping[str, Any]
+    allow_delete: bool
+
+
+class Cluster(pulumi.ComponentResource):
+    """A quorum cluster behind a load balancer, which `pulumi up` creates, scales and rolls."""
+
+    name: pulumi.Output[str]
+    infra_type: pulumi.Output[str]
+    node_count: pulumi.Output[int]
+    endpoint: pulumi.Output[str]
+    """The load balancer's URL. In an update, it resolves only once the cluster serves there."""
+    nodes: pulumi.Output[dict[str, str]]
+    """Each node's own URL, by name."""
+    clients: dict[str, pulumi.Output[dict[str, str]]]
+    """For each named client, a secret with its `ca`, `certificate` and `key` in PEM."""
+
+    def __init__(self, name: str, args: ClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        with reported():
+            self._draft = draft = Draft(name, args)
+        super().__init__(CLUSTER_TYPE, name, None, opts)
+        roster = draft.roster
+        self._owner = {"cluster": name, "uid": roster.uid}
+        self._guard = {**self._owner, "allow_delete": roster.spec.allow_delete}
+        self._planned = {
+            # A spec may hold secrets, so the roster is one. What a preview should show is repeated in the clear.
+            "roster": pulumi.Output.secret(roster.dump()),
+            "revision": roster.revision,
+            "voters": [node.name for node in roster.staying],
+        }
+
+        recorded = RosterRecord(
+            f"{name}-roster",
+            {**self._owner, **self._planned},
+            pulumi.ResourceOptions(parent=self, depends_on=draft.dependencies),
+            exists=draft.record is not None,
+        )
+        next_in_line = pulumi.ResourceOptions(parent=self, depends_on=[recorded])
+        has_keys = bool(draft.record and draft.record.credentials)
+        keys = ClusterCredentials(f"{name}-credentials", self._owner, next_in_line, exists=has_keys)
+        balancers = [
+            ClusterBalancer(
+                draft.site(site), draft.balancer_order(site), roster.spec.load_balancer, next_in_line
+            )
+            for site in roster.spec.sites
+        ]
+        nodes = {
+            node.name: ClusterNode(
+                draft.site(node.site),
+                draft.machine_order(node),
+                node.zone,
+                self._guard,
+                [keys, *balancers],
+                next_in_line,
+            )
+            for node in draft.nodes
+        }
+        retirement = self._move_votes(recorded, keys, balancers, nodes)
+
+        self.name = pulumi.Output.from_input(name)
+        self.infra_type = pulumi.Output.from_input(roster.infra_type)
+        self.node_count = pulumi.Output.from_input(len(roster.staying))
+        self.endpoint = self._endpoint(balancers[0], retirement)
+        urls: Any = {name: node.machine.apply(Machine.url) for name, node in nodes.items()}
+        self.nodes = pulumi.Output.from_input(urls)
+        self.clients = {client: self._client(client, keys) for client in roster.spec.clients}
+        self.register_outputs(self.outputs())
+
+    def outputs(self) -> dict[str, Any]:
+        """All outputs, ready for `pulumi.export`."""
+        names = ("name", "infra_type", "node_count", "endpoint", "nodes", "clients")
+        return {name: getattr(self, name) for name in names}
+
+    def _move_votes(
+        self,
+        recorded: RosterRecord,
+        keys: ClusterCredentials,
+        balancers: list[ClusterBalancer],
+        nodes: dict[str, ClusterNode],
+    ) -> Retirement:
+        draft, history = self._draft, self._draft.history
+        leaving = [machine.dump() for name, machine in draft.machines.items() if name not in nodes]
+        inputs = {
+            **self._guard,
+            **self._planned,
+            "credentials": keys.result("credentials"),
+            "machines": [*leaving, *(node.latch.result("machine") for node in nodes.values())],
+            "balancers": [balancer.balancer.apply(Balancer.dump) for balancer in balancers],
+        }
+        guarded = pulumi.ResourceOptions(parent=self, deleted_with=root_resource())
+        admission = Admission(
+            f"{draft.name}-admission",
+            {**inputs, "recorded_revision": recorded.result("revision")},
+            guarded,
+            exists=bool(history and history.admission),
+        )
+        return Retirement(
+            f"{draft.name}-retirement",
+            {**inputs, "admission": admission.result("outcome")},
+            guarded,
+            exists=bool(history and history.retirement),
+        )
+
+    def _endpoint(self, first: ClusterBalancer, retirement: Retirement) -> pulumi.Output[str]:
+        draft = self._draft
+        finished = gate(draft.roster, retirement.result("outcome"), held=draft.held)
+        # A preview knows the endpoint of a founded cluster, so that what uses it shows no false change.
+        founded = bool(draft.history and draft.history.present().identity)
+        unknown: Any = pulumi.UNKNOWN
+        # Retirement is in the list so that whatever uses the endpoint depends on it.
+        parts = pulumi.Output.all(finished, first.balancer, retirement.urn)
+        return parts.apply(lambda part: part[1].url if part[0] or founded else unknown)
+
+    def _client(self, client: str, keys: ClusterCredentials) -> pulumi.Output[dict[str, str]]:
+        issued = ClientCertificate(
+            f"{self._draft.name}.{client}",
+            {"client": client, "credentials": keys.result("credentials")},
+            pulumi.ResourceOptions(parent=self),
+        )
+        parts = {part: issued.result(part) for part in ClientCertificate.secret_results}
+        return pulumi.Output.secret(pulumi.Output.all(**parts))

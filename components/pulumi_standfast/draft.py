@@ -1,0 +1,113 @@
+"""Works out what one update is to do with a cluster, before any of its resources is declared."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pulumi
+
+from pulumi_standfast import exchange
+from pulumi_standfast.clouds.protocol import Order, Site
+from pulumi_standfast.engines import engine_for
+from pulumi_standfast.errors import BadInputError, RefusedError
+from pulumi_standfast.events import Event
+from pulumi_standfast.planning import planner
+from pulumi_standfast.planning.roster import Node, Roster
+from pulumi_standfast.program import Program, resolved
+from pulumi_standfast.spec.cluster import ClusterSpec
+from pulumi_standfast.spec.fields import Name
+from pulumi_standfast.spec.validation import validate
+from pulumi_standfast.workload import Machine, Workload
+
+_SHAPE_THE_GRAPH = ("count", "max_surge", "clients", "allow_delete")
+
+
+class Draft:
+    def __init__(self, name: str, args: Mapping[str, Any]) -> None:
+        program = Program.current()
+        program.claim(validate(Name, name, "clusters"))
+        self.name = name
+        self.record = program.records.get(name)
+        self.history = self.record.history if self.record else None
+        self.machines: Mapping[str, Machine] = self.history.machines if self.history else {}
+        # The resources whose Outputs went into the spec.
+        self.dependencies: list[pulumi.Resource] = []
+        self._sites = _sites(name, args)
+        self._verdicts = program.orders.verdicts.get(name)
+        self.held = bool(self._verdicts and self._verdicts.hold)
+        self.roster = self._plan(args, program.orders.healing)
+        self.nodes = self._nodes()
+        for site in (*self.roster.spec.sites, *(node.site for node in self.nodes)):
+            self.site(site)
+        # Healing targets one cluster, so one that nobody has applied is not made, and needs no checks.
+        if self.record or not program.orders.healing:
+            self._check_sites()
+            self._announce()
+
+    def site(self, name: str) -> Site:
+        if name not in self._sites:
+            raise RefusedError(f"clusters.{self.name}.sites: it has nodes on `{name}`. List that site again.")
+        return self._sites[name]
+
+    def machine_order(self, node: Node) -> Order:
+        return Order(node.name, self.roster.uid, _workload(node), exists=node.name in self.machines)
+
+    def balancer_order(self, site: str) -> Order:
+        exists = any(balancer.site == site for balancer in (self.record.balancers if self.record else ()))
+        return Order(f"{self.name}.{site}", self.roster.uid, _workload(self.roster.staying[0]), exists)
+
+    def _plan(self, args: Mapping[str, Any], healing: bool) -> Roster:
+        if self.history and healing:
+            spec = self.history.roster.spec
+            sites = {site: self.history.roster.sites[site] for site in spec.sites}
+        else:
+            spec = self._spec(args)
+            sites = {site: self.site(site).spec for site in spec.sites}
+        if self.history is None:
+            return planner.first_roster(self.name, f"{self.name}-{os.urandom(6).hex()}", spec, sites)
+        return planner.next_roster(self.history, spec, sites, self._verdicts)
+
+    def _spec(self, args: Mapping[str, Any]) -> ClusterSpec:
+        path = f"clusters.{self.name}"
+        for field in _SHAPE_THE_GRAPH:
+            if isinstance(args.get(field), pulumi.Output):
+                raise BadInputError(f"{path}.{field}: shapes the graph. Give a plain value, not an Output.")
+        given = {**args, "sites": [site.name for site in args["sites"]]}
+        return validate(ClusterSpec, resolved(given, path, self.dependencies), path)
+
+    def _nodes(self) -> list[Node]:
+        """The nodes whose machines the program contains. A held cluster gets none, and loses none."""
+        if self.history and self.held:
+            return [node for node in self.history.present().nodes if node.name in self.machines]
+        return self.roster.staying
+
+    def _check_sites(self) -> None:
+        new = {(node.site, _workload(node)) for node in self.nodes if node.name not in self.machines}
+        for site, workload in new:
+            self.site(site).check(workload, f"clusters.{self.name}.engine")
+
+    def _announce(self) -> None:
+        roster = self.roster
+        if self.history is None or roster.revision != self.history.roster.revision:
+            for event in planner.intentions(roster):
+                if not exchange.send(event):
+                    pulumi.log.info(str(event))
+        for warning in planner.warnings(roster):
+            if not exchange.send(event := Event(kind="warning", cluster=self.name, message=warning)):
+                pulumi.log.warn(str(event))
+        driven = exchange.send(Event(kind="grace", cluster=self.name, message=str(roster.spec.health.grace)))
+        if roster.remaining and not driven:
+            pulumi.log.warn(
+                f"{self.name}: {roster.remaining} more to replace (max_surge). Run `pulumi up` again."
+            )
+
+
+def _workload(node: Node) -> Workload:
+    return engine_for(node.spec.engine.kind).workload(node.spec)
+
+
+def _sites(name: str, args: Mapping[str, Any]) -> dict[str, Site]:
+    sites = args.get("sites")
+    if not isinstance(sites, list | tuple) or not sites or not all(isinstance(site, Site) for site in sites):
+        raise BadInputError(f'clusters.{name}.sites: must be a list of sites, such as [LocalSite("here")].')
+    return {site.name: site for site in sites}

@@ -1,0 +1,98 @@
+"""The few calls of etcd's gRPC API that Standfast makes.
+
+The JSON gateway would be simpler, but it ignores client certificates, so it would lock Standfast out as
+soon as the cluster's owner ran `etcdctl auth enable`.
+"""
+
+from typing import Any, Self
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from pulumi_standfast.credentials import Credentials
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = {
+    "uint64": _Field.TYPE_UINT64,
+    "bool": _Field.TYPE_BOOL,
+    "string": _Field.TYPE_STRING,
+    "bytes": _Field.TYPE_BYTES,
+}
+
+# Field numbers are those of etcd's rpc.proto. Fields that are left out here are skipped when read.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Empty": {},
+    "Header": {"cluster_id": (1, "uint64"), "member_id": (2, "uint64")},
+    "Reply": {"header": (1, "Header")},
+    "Range": {"key": (1, "bytes"), "count_only": (9, "bool")},
+    "Member": {"id": (1, "uint64"), "name": (2, "string"), "peers": (3, "[string"), "learner": (5, "bool")},
+    "Members": {"members": (2, "[Member")},
+    "NewMember": {"peers": (1, "[string"), "learner": (2, "bool")},
+    "MemberId": {"id": (1, "uint64")},
+    "Status": {
+        "header": (1, "Header"),
+        "version": (2, "string"),
+        "leader": (4, "uint64"),
+        "applied_index": (7, "uint64"),
+        "errors": (8, "[string"),
+    },
+}
+_CALLS = {
+    "KV/Range": ("Range", "Reply"),
+    "Maintenance/Status": ("Empty", "Status"),
+    "Maintenance/MoveLeader": ("MemberId", "Empty"),
+    "Cluster/MemberList": ("Empty", "Members"),
+    "Cluster/MemberAdd": ("NewMember", "Empty"),
+    "Cluster/MemberPromote": ("MemberId", "Empty"),
+    "Cluster/MemberRemove": ("MemberId", "Empty"),
+}
+
+
+def _message_classes() -> dict[str, Any]:
+    schema = descriptor_pb2.FileDescriptorProto(name="etcd.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = schema.message_type.add(name=name)
+        for field, (number, kind) in fields.items():
+            label = _Field.LABEL_REPEATED if kind.startswith("[") else _Field.LABEL_OPTIONAL
+            added = message.field.add(name=field, number=number, label=label)
+            kind = kind.removeprefix("[")
+            added.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
+            if kind not in _SCALARS:
+                added.type_name = f".{kind}"
+    return message_factory.GetMessages([schema], descriptor_pool.DescriptorPool())
+
+
+_CLASSES = _message_classes()
+
+
+class Connection:
+    def __init__(self, address: str, credentials: Credentials) -> None:
+        operator = credentials.operator
+        tls = grpc.ssl_channel_credentials(
+            credentials.authority.certificate.encode(), operator.key.encode(), operator.certificate.encode()
+        )
+        options = [
+            # HTTPS_PROXY is for the internet, not for private addresses.
+            ("grpc.enable_http_proxy", 0),
+            # Otherwise a new channel inherits the back-off of an earlier one that failed.
+            ("grpc.use_local_subchannel_pool", 1),
+        ]
+        self._channel = grpc.secure_channel(address, tls, options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._channel.close()
+
+    def call(self, method: str, timeout: float, **fields: Any) -> Any:
+        request, response = (_CLASSES[name] for name in _CALLS[method])
+        send = self._channel.unary_unary(
+            f"/etcdserverpb.{method}", request.SerializeToString, response.FromString
+        )
+        return send(request(**fields), timeout=timeout)
+
+    def prove_quorum(self, timeout: float) -> str:
+        """Make a linearizable read, and return the cluster's ID."""
+        reply = self.call("KV/Range", timeout, key=b"standfast", count_only=True)
+        return f"{reply.header.cluster_id:x}"

@@ -1,0 +1,126 @@
+"""Founds an etcd cluster and changes its membership."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from pulumi_standfast import certificates
+from pulumi_standfast.engines.etcd import workload
+from pulumi_standfast.engines.etcd.api import Connection
+from pulumi_standfast.engines.etcd.observe import observe
+from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access, NotYetError
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.folders import write_private
+from pulumi_standfast.planning.observation import Observation
+from pulumi_standfast.planning.roster import NodeSpec
+from pulumi_standfast.workload import Balancer, Workload
+
+_CHANGE_TIMEOUT = 8.0
+# How many log entries a learner may be behind the furthest voter when it gets its vote.
+_CAUGHT_UP = 2000
+
+
+class Etcd:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    @staticmethod
+    def workload(spec: NodeSpec) -> Workload:
+        return workload.workload(spec)
+
+    def check_credentials(self) -> None:
+        credentials = self._access.credentials
+        for name, pair in (
+            ("certificate authority", credentials.authority),
+            ("operator", credentials.operator),
+        ):
+            if flaw := certificates.flaw(pair, credentials.authority):
+                raise RefusedError(
+                    f"the {name}'s key in the stack's state cannot be used: {flaw}. Nothing was changed. "
+                    "Check this machine's clock, or bring back a sound state with `pulumi stack import`."
+                )
+
+    def observe(self) -> Observation:
+        return observe(self._access)
+
+    def found(self, seen: Observation) -> None:
+        roster, machines = self._access.roster, self._access.machines
+        # Founders must agree on who they are, so a founding that has begun keeps its list.
+        begun = [node.name for node in roster.staying if seen.machine(node.name).has_inbox]
+        peers = workload.delivered_peers(self._access, begun[0]) if begun else {}
+        peers = peers or {node.name: machines[node.name].url("peer") for node in roster.staying}
+        for name in peers:
+            if name in machines and seen.machine(name).phase == "waiting":
+                self._access.deliver(name, workload.inbox(self._access, name, peers, founding=True))
+
+    def join(self, node: str, seen: Observation) -> None:
+        url = self._access.machines[node].url("peer")
+        if seen.member(node) is None:
+            self._change("Cluster/MemberAdd", self._witnesses(seen), peers=[url], learner=True)
+        # A joiner's list must have the members' addresses. Of the names, only its own matters.
+        peers = {member.node or member.id: member.address for member in seen.members} | {node: url}
+        self._access.deliver(node, workload.inbox(self._access, node, peers, founding=False))
+
+    def promote(self, node: str, seen: Observation) -> None:
+        # etcd itself asks only for 90% of the log, which in a long log is far behind.
+        behind = max(report.progress for report in seen.reports.values()) - seen.report(node).progress
+        if behind > _CAUGHT_UP:
+            raise NotYetError(f"{node} is {behind} entries behind")
+        # Only the leader can promote, and with auth enabled a follower cannot pass the request on.
+        leader = [seen.primary.node] if seen.primary and seen.primary.node else self._witnesses(seen)
+        self._change("Cluster/MemberPromote", leader, id=_id(node, seen))
+
+    def hand_over(self, node: str, successor: str, seen: Observation) -> None:
+        self._change("Maintenance/MoveLeader", [node], id=_id(successor, seen))
+
+    def remove(self, node: str, seen: Observation) -> None:
+        others = [name for name in self._witnesses(seen) if name != node]
+        self._change("Cluster/MemberRemove", others, id=_id(node, seen))
+
+    def serves(self, balancer: Balancer) -> bool:
+        try:
+            with Connection(balancer.address, self._access.credentials) as cluster:
+                return cluster.prove_quorum(ASK_TIMEOUT) == self._access.roster.identity
+        except grpc.RpcError:
+            return False
+
+    def client_environment(self, folder: Path) -> dict[str, str]:
+        credentials = self._access.credentials
+        files = {
+            "CACERT": credentials.authority.certificate,
+            "CERT": credentials.operator.certificate,
+            "KEY": credentials.operator.key,
+        }
+        environment = {"ETCDCTL_ENDPOINTS": ",".join(balancer.url for balancer in self._access.balancers)}
+        for name, text in files.items():
+            path = folder / f"{name.lower()}.pem"
+            write_private(path, text)
+            environment[f"ETCDCTL_{name}"] = str(path)
+        return environment
+
+    def _witnesses(self, seen: Observation) -> list[str]:
+        """The voters that serve, oldest first: etcd trusts only connections that are 5 s old."""
+        serving = {member.node for member in seen.voters if member.up}
+        return [node.name for node in self._access.roster.nodes if node.name in serving]
+
+    def _change(self, method: str, nodes: Iterable[str], **fields: Any) -> None:
+        why = "no node can be asked"
+        for node in nodes:
+            try:
+                with Connection(self._access.machines[node].address(), self._access.credentials) as member:
+                    member.call(method, _CHANGE_TIMEOUT, **fields)
+                return
+            except grpc.RpcError as error:
+                why = error.details() or error.code().name
+                # After any other error the change may have been made, so it is not sent again unseen.
+                if "unhealthy cluster" not in why:
+                    break
+        if "unhealthy cluster" in why:
+            why = "etcd wants its voters connected for 5 s before each change"
+        raise NotYetError(why)
+
+
+def _id(node: str, seen: Observation) -> int:
+    return next(int(member.id, 16) for member in seen.members if member.node == node)

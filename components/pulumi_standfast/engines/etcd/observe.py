@@ -1,0 +1,117 @@
+"""Asks an etcd cluster how it is."""
+
+import re
+import ssl
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from pulumi_standfast.engines.etcd.api import Connection
+from pulumi_standfast.engines.handshake import certificate_fault
+from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access
+from pulumi_standfast.planning.observation import Member, Observation, Report
+from pulumi_standfast.workload import Machine
+
+_ACTIVE_PEER = re.compile(r'^etcd_network_active_peers\{.*Remote="(\w+)"\} [1-9]', re.MULTILINE)
+
+
+@dataclass
+class _Answer:
+    report: Report = field(default_factory=Report)
+    status: Any = None
+    members: Any = ()
+
+
+def observe(access: Access) -> Observation:
+    machines = access.machines
+    with ThreadPoolExecutor(max(len(machines), 1)) as pool:
+        answers = dict(zip(machines, pool.map(lambda m: _ask(access, m), machines.values()), strict=True))
+        reports = {name: answer.report for name, answer in answers.items()}
+        pinned = access.roster.identity
+        serving = [n for n, report in reports.items() if report.serving and pinned in (None, report.identity)]
+        if not serving:
+            return Observation(reports=reports)
+
+        # Its list was read after its linearizable read, so it has every change made before we asked.
+        witness = answers[max(serving, key=lambda name: reports[name].progress)]
+        members = [_member(access, listed, witness.status.leader, serving) for listed in witness.members]
+        if not all(member.up for member in members if member.voter):
+            views = [
+                view for view in pool.map(lambda n: _active_peers(access, n), serving) if view is not None
+            ]
+            members = [_as_peers_see(member, views) for member in members]
+    alarms = {word for error in witness.status.errors for word in re.findall(r"alarm:(\w+)", error)}
+    return Observation(quorum=True, members=tuple(members), reports=reports, alarms=tuple(sorted(alarms)))
+
+
+def _ask(access: Access, machine: Machine) -> _Answer:
+    answer, deadline = _Answer(), time.monotonic() + ASK_TIMEOUT
+    try:
+        with Connection(machine.address(), access.credentials) as node:
+            answer.status = status = node.call("Maintenance/Status", ASK_TIMEOUT)
+            answer.report = Report(
+                answered=True,
+                identity=f"{status.header.cluster_id:x}",
+                version=status.version,
+                progress=status.applied_index,
+            )
+            if status.leader:
+                node.prove_quorum(deadline - time.monotonic())
+                answer.members = node.call("Cluster/MemberList", ASK_TIMEOUT).members
+                answer.report = answer.report.but(serving=True)
+    except grpc.RpcError as error:
+        if error.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED):
+            answer.report = answer.report.but(fault="denied")
+        elif error.code() == grpc.StatusCode.UNAVAILABLE and "ssl" in (error.details() or "").lower():
+            answer.report = Report(fault=certificate_fault(machine, access.credentials.authority.certificate))
+    return answer
+
+
+def _member(access: Access, listed: Any, leader: int, serving: list[str]) -> Member:
+    # A member has no name until it starts, and a stranger can claim any, so ours are known by address.
+    node = next((name for name, m in access.machines.items() if m.url("peer") in listed.peers), None)
+    node = node or next(
+        (n.name for n in access.roster.leaving if _lost_machine(access, n.name, listed)), None
+    )
+    return Member(
+        id=f"{listed.id:x}",
+        node=node,
+        address=",".join(listed.peers),
+        voter=not listed.learner,
+        primary=listed.id == leader,
+        up=node in serving,
+    )
+
+
+def _lost_machine(access: Access, node: str, listed: Any) -> bool:
+    """A node whose machine has left the state has no address any more, only its name."""
+    return node not in access.machines and listed.name == node
+
+
+def _as_peers_see(member: Member, views: list[set[str]]) -> Member:
+    if member.up or not member.voter:
+        return member
+    in_touch = any(member.id in view for view in views)
+    return member.but(up=in_touch and member.node is None, missed=bool(views) and not in_touch)
+
+
+def _active_peers(access: Access, node: str) -> set[str] | None:
+    # Imported here because it is slow to import, and a healthy cluster never gets this far.
+    import httpx
+
+    context = ssl.create_default_context(cadata=access.credentials.authority.certificate)
+    # The ssl module takes keys only from files. This one is private, and gone at once.
+    with tempfile.NamedTemporaryFile("w") as pem:
+        pem.write(access.credentials.operator.certificate + access.credentials.operator.key)
+        pem.flush()
+        context.load_cert_chain(pem.name)
+    try:
+        url = f"{access.machines[node].url()}/metrics"
+        metrics = httpx.get(url, verify=context, trust_env=False, timeout=ASK_TIMEOUT).raise_for_status()
+    except httpx.HTTPError:
+        return None
+    return set(_ACTIVE_PEER.findall(metrics.text))

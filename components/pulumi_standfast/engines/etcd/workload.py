@@ -1,0 +1,67 @@
+"""How etcd is run on a node."""
+
+from collections.abc import Mapping
+
+from pulumi_standfast import certificates
+from pulumi_standfast.boot.launcher import ARGUMENTS, INBOX
+from pulumi_standfast.engines.protocol import Access
+from pulumi_standfast.planning.roster import NodeSpec
+from pulumi_standfast.workload import Inbox, Probe, Workload
+
+# Clients' certificates come from the same authority, so the peer port lets in this name alone.
+# No client can have it, because it contains a space.
+_PEER_NAME = "Standfast node"
+_AUTHORITY = "authority.pem"
+# The key and its certificate share a file, so that they can be replaced together.
+_IDENTITY = "node.pem"
+_PEERS_FLAG = "--initial-cluster="
+
+
+def workload(spec: NodeSpec) -> Workload:
+    flags = {"data-dir": "data", "logger": "zap", "log-level": spec.engine.log_level, "pre-vote": "true"}
+    for side in ("", "peer-"):
+        flags[f"{side}client-cert-auth"] = "true"
+        flags[f"{side}trusted-ca-file"] = f"{INBOX}/{_AUTHORITY}"
+        flags[f"{side}cert-file"] = flags[f"{side}key-file"] = f"{INBOX}/{_IDENTITY}"
+    flags["peer-cert-allowed-cn"] = _PEER_NAME
+    return Workload(
+        program=spec.engine.binary or "etcd",
+        version=spec.engine.version,
+        arguments=_arguments(flags | spec.engine.settings),
+        boot_script=spec.boot_script,
+        ports=("client", "peer", "probe"),
+        # A full cluster must stay reachable, or nobody could delete anything from it.
+        probe=Probe(port="probe", path="/health?exclude=NOSPACE"),
+        data=("data/member/wal", "data/member/snap/db"),
+    )
+
+
+def inbox(access: Access, node: str, peers: Mapping[str, str], *, founding: bool) -> Inbox:
+    machine, authority = access.machines[node], access.credentials.authority
+    identity = certificates.issue(authority, _PEER_NAME, access.hosts(node))
+    flags = {
+        "name": node,
+        "listen-client-urls": machine.url("client"),
+        "advertise-client-urls": machine.url("client"),
+        "listen-peer-urls": machine.url("peer"),
+        "initial-advertise-peer-urls": machine.url("peer"),
+        "listen-metrics-urls": f"http://{machine.address('probe')}",
+        "initial-cluster": ",".join(f"{name}={url}" for name, url in peers.items()),
+        "initial-cluster-state": "new" if founding else "existing",
+        "initial-cluster-token": access.roster.uid,
+    }
+    return Inbox(
+        files={_AUTHORITY: authority.certificate, _IDENTITY: identity.certificate + identity.key},
+        arguments=_arguments(flags),
+    )
+
+
+def delivered_peers(access: Access, node: str) -> dict[str, str]:
+    """The peers that this node's inbox names."""
+    lines = (access.read(node, f"{INBOX}/{ARGUMENTS}") or "").splitlines()
+    listed = [line.removeprefix(_PEERS_FLAG) for line in lines if line.startswith(_PEERS_FLAG)]
+    return dict(peer.split("=", 1) for peers in listed for peer in peers.split(","))
+
+
+def _arguments(flags: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(f"--{flag}={value}" for flag, value in flags.items())

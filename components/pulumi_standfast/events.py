@@ -1,0 +1,38 @@
+"""What Standfast says about its work."""
+
+from typing import Literal
+
+from pulumi_standfast.errors import Problem
+from pulumi_standfast.model import Frozen
+
+Action = Literal["add", "remove", "hand_over", "restart", "clean_up", "wait", "defer"]
+_PLANNED = {"add": "to be added", "remove": "to be removed", "clean_up": "to be cleaned up"}
+_DONE = {
+    "add": "added",
+    "remove": "removed",
+    "hand_over": "handed over",
+    "restart": "started again",
+    "clean_up": "cleaned up",
+}
+
+
+class Event(Frozen):
+    """One thing that happened, or is to happen."""
+
+    # `planned` and `step` have an action: one that is to be taken, and one that was.
+    # `grace` gives the driver the seconds that the program asks for now, and `error` why the update failed.
+    kind: Literal["planned", "step", "progress", "warning", "grace", "error"]
+    message: str
+    cluster: str | None = None
+    node: str | None = None
+    action: Action | None = None
+    problem: Problem | None = None
+
+    @property
+    def text(self) -> str:
+        verbs = _PLANNED if self.kind == "planned" else _DONE
+        return f"{verbs[self.action]}: {self.message}" if self.action else self.message
+
+    def __str__(self) -> str:
+        subject = self.node or self.cluster
+        return f"{subject}: {self.text}" if subject else self.text

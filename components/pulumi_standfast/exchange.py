@@ -1,0 +1,44 @@
+"""How the driver and an update talk: orders go in, events come out, through one private folder.
+
+The program and the dynamic provider are processes of their own, and the stack's config belongs to the
+user, so the folder's path travels in the environment. An inline program gets it from `FOLDER`.
+"""
+
+import os
+from contextvars import ContextVar
+from pathlib import Path
+
+from pulumi_standfast.events import Event
+from pulumi_standfast.model import Frozen
+from pulumi_standfast.planning.verdicts import Verdicts
+
+VARIABLE = "STANDFAST_EXCHANGE"
+ORDERS_FILE = "orders.json"
+EVENTS_FILE = "events.jsonl"
+FOLDER: ContextVar[str | None] = ContextVar("standfast_exchange", default=None)
+
+
+class Orders(Frozen):
+    verdicts: dict[str, Verdicts] = {}
+    # Use the specs that were last applied, and ignore the program's.
+    healing: bool = False
+
+
+def orders() -> Orders:
+    folder = _folder()
+    return Orders.model_validate_json((folder / ORDERS_FILE).read_bytes()) if folder else Orders()
+
+
+def send(event: Event) -> bool:
+    """Tell the driver. False if this update has none."""
+    folder = _folder()
+    if folder:
+        # One unbuffered append, so that lines from several processes do not mix.
+        with (folder / EVENTS_FILE).open("ab", buffering=0) as events:
+            events.write(event.model_dump_json().encode() + b"\n")
+    return folder is not None
+
+
+def _folder() -> Path | None:
+    path = FOLDER.get() or os.environ.get(VARIABLE)
+    return Path(path) if path else None

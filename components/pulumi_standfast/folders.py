@@ -1,0 +1,28 @@
+"""Where Standfast keeps things on the machine that runs it."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """Local machines, locks and exported keys. Outside any project, so that a project can move."""
+    return Path(os.environ.get("STANDFAST_HOME") or platformdirs.user_data_dir("standfast")).absolute()
+
+
+def cluster_folder(uid: str) -> Path:
+    return home() / "clusters" / uid
+
+
+def programs_folder() -> Path:
+    return platformdirs.user_cache_path("standfast") / "programs"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Write a file that only its owner can read, so that a reader sees all of it or none."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    draft.touch(mode=0o600)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

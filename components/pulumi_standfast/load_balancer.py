@@ -1,0 +1,18 @@
+"""A cluster's load balancer on one site."""
+
+import pulumi
+
+from pulumi_standfast.clouds.protocol import Order, Site
+from pulumi_standfast.record import BALANCER_TYPE
+from pulumi_standfast.spec.cluster import LoadBalancerSpec
+
+
+class ClusterBalancer(pulumi.ComponentResource):
+    def __init__(
+        self, site: Site, order: Order, spec: LoadBalancerSpec, opts: pulumi.ResourceOptions
+    ) -> None:
+        super().__init__(BALANCER_TYPE, order.name, None, opts)
+        self.balancer = site.balancer(
+            order, spec, pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on)
+        )
+        self.register_outputs({})

@@ -1,0 +1,58 @@
+"""What earlier updates left in the state, and what follows from it."""
+
+from pulumi_standfast.errors import Problem
+from pulumi_standfast.model import Frozen
+from pulumi_standfast.planning.roster import Departure, Node, Roster
+from pulumi_standfast.stored import Stored
+from pulumi_standfast.workload import Balancer, Machine
+
+
+class Outcome(Stored):
+    """How Admission or Retirement ended for one revision of the roster."""
+
+    revision: int
+    identity: str | None = None
+    voters: tuple[str, ...] = ()
+    # Nodes that can never serve, and why.
+    lost: dict[str, str] = {}
+    balancers: tuple[Balancer, ...] = ()
+    problem: Problem | None = None
+
+    def completes(self, roster: Roster) -> bool:
+        return self.revision == roster.revision and self.problem is None
+
+
+class History(Frozen):
+    roster: Roster
+    admission: Outcome | None = None
+    retirement: Outcome | None = None
+    machines: dict[str, Machine] = {}
+    # The highest ordinal in the state. `--target` can make a machine that no roster records.
+    highest_ordinal: int = 0
+
+    @property
+    def settled(self) -> bool:
+        return self.retirement is not None and self.retirement.completes(self.roster)
+
+    def present(self) -> Roster:
+        """The roster, brought up to date with what the steps have done since it was written."""
+        nodes = [self._updated(node) for node in self.roster.nodes]
+        return self.roster.but(
+            identity=self.roster.identity or (self.admission.identity if self.admission else None),
+            next_ordinal=max(self.roster.next_ordinal, self.highest_ordinal + 1),
+            nodes=tuple(node for node in nodes if not node.retired or node.name in self.machines),
+        )
+
+    def _updated(self, node: Node) -> Node:
+        admission = self.admission or Outcome(revision=0)
+        node = node.but(admitted=node.admitted or node.name in admission.voters)
+        if node.leaving and admission.completes(self.roster):
+            # Retirement may have begun, and a kill would have left no trace of how far it got.
+            return node.but(leaving=node.leaving.but(final=True, retired=node.retired or self.settled))
+        if node.given_up:
+            return node
+        if node.name in admission.lost:
+            return node.but(leaving=Departure(reason=admission.lost[node.name], final=True))
+        if node.admitted and node.name not in self.machines:
+            return node.but(leaving=Departure(reason="its machine is no longer in the state", final=True))
+        return node

@@ -1,0 +1,55 @@
+"""Which nodes to keep and where to put new ones, so that sites and zones stay balanced."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from pulumi_standfast.planning.quorum import majority
+from pulumi_standfast.planning.roster import Node
+from pulumi_standfast.planning.verdicts import Verdicts
+from pulumi_standfast.spec.sites import SiteSpec
+
+
+def keep_balanced(candidates: Sequence[Node], count: int, sites: Sequence[str], seen: Verdicts) -> list[Node]:
+    """The best of the candidates: at most `count`, and no more in a site than its share."""
+    share, extra = divmod(count, len(sites))
+    kept: list[Node] = []
+    while True:
+        load = Counter(node.site for node in kept)
+        limit = share + (sum(nodes > share for nodes in load.values()) < extra)
+        fitting = [node for node in candidates if node not in kept and load[node.site] < limit]
+        if not fitting:
+            return kept
+        kept.append(best(fitting, kept, seen))
+
+
+def best(candidates: Sequence[Node], kept: Sequence[Node], seen: Verdicts) -> Node:
+    """The candidate that is most worth keeping beside those already kept."""
+    return min(
+        candidates,
+        key=lambda node: (
+            node.name in seen.suspect,
+            not node.admitted,
+            node.name != seen.primary,
+            sum(other.site == node.site for other in kept),
+            sum((other.site, other.zone) == (node.site, node.zone) for other in kept),
+            -seen.progress.get(node.name, 0),
+            node.ordinal,
+        ),
+    )
+
+
+def emptiest(sites: Mapping[str, SiteSpec], nodes: Sequence[Node]) -> tuple[str, str | None]:
+    """The site and zone for the next node."""
+    site = min(sites, key=lambda name: sum(node.site == name for node in nodes))
+    zones = Counter(node.zone for node in nodes if node.site == site)
+    return site, min(sites[site].zones, key=lambda zone: zones[zone], default=None)
+
+
+def fatal_losses(nodes: Sequence[Node]) -> list[str]:
+    """The sites, or else zones, that a spread-out cluster cannot lose without losing its quorum."""
+    places = Counter(f"site {node.site}" for node in nodes)
+    if len(places) == 1:
+        places = Counter(f"zone {node.zone}" for node in nodes)
+    if len(places) == 1:
+        return []
+    return [place for place, held in places.items() if len(nodes) - held < majority(len(nodes))]

@@ -1,0 +1,146 @@
+"""spec + history + verdicts → the next roster."""
+
+from collections.abc import Mapping
+
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.events import Action, Event
+from pulumi_standfast.planning import placement
+from pulumi_standfast.planning.history import History
+from pulumi_standfast.planning.roster import Departure, Node, NodeSpec, Roster
+from pulumi_standfast.planning.verdicts import Verdicts
+from pulumi_standfast.spec.cluster import ClusterSpec
+from pulumi_standfast.spec.sites import SiteSpec
+
+Sites = Mapping[str, SiteSpec]
+
+
+def first_roster(cluster: str, uid: str, spec: ClusterSpec, sites: Sites) -> Roster:
+    blank = Roster(cluster=cluster, uid=uid, revision=0, next_ordinal=1, spec=spec, sites={}, nodes=())
+    return _arrange(blank, spec, sites, Verdicts(revision=0))
+
+
+def next_roster(history: History, spec: ClusterSpec, sites: Sites, verdicts: Verdicts | None) -> Roster:
+    recorded, present = history.roster, history.present()
+    seen = verdicts or Verdicts(revision=recorded.revision)
+    if seen.revision != recorded.revision:
+        raise RefusedError(
+            f"{recorded.cluster}: another update changed the cluster after its health was judged "
+            f"(revision {seen.revision}, now {recorded.revision}). Nothing was changed; run it again."
+        )
+    if seen.hold:
+        # A cluster without quorum must still be able to record that it may be dropped.
+        return recorded.but(spec=recorded.spec.but(allow_delete=spec.allow_delete))
+    _refuse_losing_data(present, spec, sites)
+    planned = _arrange(present, spec, sites, seen)
+    if history.settled and _layout(planned) == _layout(recorded):
+        # The revision stays, so no step runs and no node is contacted.
+        return recorded.but(spec=spec, sites={**recorded.sites, **sites}, remaining=planned.remaining)
+    return planned
+
+
+def intentions(roster: Roster) -> list[Event]:
+    """The steps that this revision calls for, with their reasons."""
+    steps: list[tuple[Action, str, str]] = [
+        ("add", node.name, node.reason) for node in roster.staying if not node.admitted
+    ]
+    for node in roster.nodes:
+        if node.leaving:
+            member = node.admitted and not node.retired
+            steps.append(("remove" if member else "clean_up", node.name, node.leaving.reason))
+    return [
+        Event(kind="planned", cluster=roster.cluster, node=node, action=action, message=reason)
+        for action, node, reason in steps
+    ]
+
+
+def warnings(roster: Roster) -> list[str]:
+    count = roster.spec.count
+    found = [f"It cannot survive the loss of {place}." for place in placement.fatal_losses(roster.staying)]
+    if count % 2 == 0:
+        found.append(f"An even count ({count}) survives no more failures than {count - 1}. Use an odd one.")
+    return found
+
+
+def _layout(roster: Roster) -> object:
+    """Everything that Admission and Retirement act on."""
+    return [node.name for node in roster.staying], roster.spec.sites, roster.spec.load_balancer
+
+
+def _refuse_losing_data(present: Roster, spec: ClusterSpec, sites: Sites) -> None:
+    name = present.cluster
+    if spec.engine.kind != present.spec.engine.kind:
+        raise RefusedError(
+            f"clusters.{name}.engine.kind: a cluster cannot change from {present.spec.engine.kind} to "
+            f"{spec.engine.kind}. Add a second cluster instead."
+        )
+    for site, wanted in sites.items():
+        before = present.sites.get(site, wanted)
+        edited = [field for field, value in wanted.place.items() if before.place.get(field) != value]
+        if edited and present.identity and not present.spec.allow_delete:
+            raise RefusedError(
+                f"sites.{site}.{edited[0]}: cluster {name} keeps its data there. Undo the edit, add a new "
+                f"site, and list that in clusters.{name}.sites to move the cluster. If the data may go, "
+                f"apply clusters.{name}.allow_delete: true first."
+            )
+
+
+def _arrange(present: Roster, spec: ClusterSpec, sites: Sites, seen: Verdicts) -> Roster:
+    # 1. Nodes that are given up go, whatever the spec says. Every other departure is decided afresh.
+    going = [node for node in present.nodes if node.given_up]
+    undecided = [node.but(leaving=None) for node in present.nodes if not node.given_up]
+    going += [_leave(node, seen.replace[node.name], True) for node in undecided if node.name in seen.replace]
+    candidates = [node for node in undecided if node.name not in seen.replace]
+
+    # 2. Keep the nodes that match the spec, as far as there are seats for them.
+    matching = [node for node in candidates if not _mismatch(node, spec, sites)]
+    kept = placement.keep_balanced(matching, spec.count, spec.sites, seen)
+    surplus = [node for node in candidates if node not in kept]
+
+    # 3. Fill the other seats with new nodes, within max_surge.
+    stand_ins = [node for node in surplus if node.admitted and node.site in sites]
+    wanted = spec.count - len(kept)
+    if spec.max_surge is not None:
+        voters = len(kept) + sum(node.admitted for node in surplus)
+        # A seat in which no old node can stay is filled now, or the cluster would shrink.
+        wanted = max(min(wanted, spec.count + spec.max_surge - voters), wanted - len(stand_ins), 0)
+
+    # 4. Old nodes keep the seats that have to wait for a later update.
+    waiting: list[Node] = []
+    while len(kept) + wanted + len(waiting) < spec.count:
+        waiting.append(placement.best([n for n in stand_ins if n not in waiting], kept + waiting, seen))
+    unseated = f"the count is {spec.count}" if len(kept) == spec.count else "its site has too many nodes"
+    going += [
+        _leave(node, _mismatch(node, spec, sites) or unseated, not node.admitted)
+        for node in surplus
+        if node not in waiting
+    ]
+
+    reasons = [f"replaces {node.name}" for node in going if node.admitted and not node.retired]
+    reasons += [f"the count is {spec.count}"] * wanted
+    for ordinal, reason in enumerate(reasons[:wanted], present.next_ordinal):
+        site, zone = placement.emptiest({name: sites[name] for name in spec.sites}, kept)
+        frozen = NodeSpec.of(spec, sites[site])
+        kept.append(
+            Node(name=f"{present.cluster}-{ordinal}", site=site, zone=zone, spec=frozen, reason=reason)
+        )
+
+    nodes = sorted(kept + waiting + going, key=lambda node: node.ordinal)
+    return present.but(
+        revision=present.revision + 1,
+        next_ordinal=present.next_ordinal + wanted,
+        spec=spec,
+        sites={**{node.site: present.sites[node.site] for node in going}, **sites},
+        nodes=tuple(nodes),
+        remaining=len(waiting),
+    )
+
+
+def _mismatch(node: Node, spec: ClusterSpec, sites: Sites) -> str | None:
+    if node.site not in spec.sites:
+        return f"site {node.site} is no longer listed"
+    changed = node.spec.differences(NodeSpec.of(spec, sites[node.site]))
+    return f"{' and '.join(changed)} changed" if changed else None
+
+
+def _leave(node: Node, reason: str, final: bool) -> Node:
+    return node.but(leaving=Departure(reason=reason, final=final))

@@ -1,0 +1,94 @@
+"""The roster: a cluster's nodes, each with the spec that it was made from."""
+
+from typing import Self
+
+from pulumi_standfast.model import Frozen
+from pulumi_standfast.spec.cluster import ClusterSpec
+from pulumi_standfast.spec.engines import EngineSpec
+from pulumi_standfast.spec.sites import SiteSpec
+from pulumi_standfast.stored import Stored
+
+
+class NodeSpec(Frozen):
+    """The part of a cluster's spec that is frozen in a node."""
+
+    engine: EngineSpec
+    boot_script: str
+    dns_names: tuple[str, ...]
+    place: dict[str, str | None]
+
+    @classmethod
+    def of(cls, spec: ClusterSpec, site: SiteSpec) -> Self:
+        return cls(
+            engine=spec.engine,
+            boot_script=spec.boot_script,
+            dns_names=tuple(sorted(spec.dns_names)),
+            place=site.place,
+        )
+
+    def differences(self, other: Self) -> list[str]:
+        return [field for field in type(self).model_fields if getattr(self, field) != getattr(other, field)]
+
+
+class Departure(Frozen):
+    reason: str
+    # Until a departure is final, the node is untouched and a later plan may keep it.
+    final: bool = False
+    # The cluster has confirmed that the node is no member. Only its machine is left.
+    retired: bool = False
+
+
+class Node(Frozen):
+    name: str
+    site: str
+    zone: str | None
+    spec: NodeSpec
+    reason: str
+    admitted: bool = False
+    leaving: Departure | None = None
+
+    @property
+    def ordinal(self) -> int:
+        return ordinal_of(self.name)
+
+    @property
+    def given_up(self) -> bool:
+        return self.leaving is not None and self.leaving.final
+
+    @property
+    def retired(self) -> bool:
+        return self.leaving is not None and self.leaving.retired
+
+
+class Roster(Stored):
+    cluster: str
+    # Tells this cluster's machines from those of any other of the same name.
+    uid: str
+    revision: int
+    # The engine's own name for the cluster, pinned when it was founded.
+    identity: str | None = None
+    next_ordinal: int
+    spec: ClusterSpec
+    sites: dict[str, SiteSpec]
+    nodes: tuple[Node, ...]
+    # How many nodes `max_surge` left for later updates to replace.
+    remaining: int = 0
+
+    @property
+    def staying(self) -> list[Node]:
+        return [node for node in self.nodes if node.leaving is None]
+
+    @property
+    def leaving(self) -> list[Node]:
+        return [node for node in self.nodes if node.leaving is not None]
+
+    @property
+    def infra_type(self) -> str:
+        return "+".join(sorted({self.sites[site].cloud for site in self.spec.sites}))
+
+    def node(self, name: str) -> Node:
+        return next(node for node in self.nodes if node.name == name)
+
+
+def ordinal_of(name: str) -> int:
+    return int(name.rpartition("-")[2])

@@ -1,0 +1,117 @@
+"""What the clusters of one run of a Pulumi program share. All use of Pulumi's internals is here."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import pulumi
+from pulumi.runtime.config import CONFIG
+from pulumi.runtime.sync_await import _sync_await
+from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_fixed
+
+from pulumi_standfast import exchange
+from pulumi_standfast.errors import BadInputError, Problem, RefusedError, StandfastError
+from pulumi_standfast.events import Event
+from pulumi_standfast.record import Records, StateEntry
+from pulumi_standfast.steps.marker import Marker
+
+T = TypeVar("T")
+# Stands in a preview for an Output that is not known yet. It passes as a host name, a path and a script.
+_UNKNOWN = "not-known-until-the-update"
+
+
+class Program:
+    @classmethod
+    def current(cls) -> Self:
+        # Kept on the root resource, because one process may run many inline programs at once.
+        root = root_resource()
+        if "_standfast" not in vars(root):
+            vars(root)["_standfast"] = cls()
+        program: Self = vars(root)["_standfast"]
+        return program
+
+    def __init__(self) -> None:
+        self.orders = exchange.orders()
+        self.records = Records(_read_own_state())
+        self._names: set[str] = set()
+        self._running: list[asyncio.Future[Any]] = []
+
+    def claim(self, cluster: str) -> None:
+        if cluster in self._names:
+            raise BadInputError(f"clusters.{cluster}: the program has two clusters of this name. Rename one.")
+        self._names.add(cluster)
+
+    def track(self, last_step: Awaitable[Any]) -> None:
+        self._running.append(asyncio.ensure_future(last_step))
+
+    async def let_others_finish(self) -> None:
+        """A failed program starts nothing more, so one cluster's failure waits for the other clusters."""
+        while pending := [step for step in self._running if not step.done()]:
+            await asyncio.wait(pending)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Fail the program without a traceback, and let the driver know what kind of failure it is."""
+    try:
+        yield
+    except StandfastError as error:
+        exchange.send(Event(kind="error", message=str(error), problem=Problem.of(error)))
+        raise pulumi.RunError(str(error)) from None
+
+
+def root_resource() -> pulumi.Resource:
+    root = pulumi.runtime.get_root_resource()
+    assert root is not None, "Standfast's components work only inside a Pulumi program"
+    return root
+
+
+def stack_config() -> dict[str, str]:
+    """Every key of the stack's config. `pulumi.Config` cannot list them, so it would miss a misspelt one."""
+    return dict(CONFIG.get())
+
+
+async def known(output: pulumi.Output[T]) -> T | None:
+    """The value, or None if it is unknown. `apply` would not run in that case."""
+    return await output.future() if await output.is_known() else None
+
+
+def resolved(given: Any, path: str, dependencies: list[pulumi.Resource]) -> Any:
+    """`given` with each Output in it awaited: whether nodes are replaced depends on the values."""
+    if isinstance(given, pulumi.Output):
+        dependencies.extend(_sync_await(given.resources()))
+        if _sync_await(given.is_known()):
+            return resolved(_sync_await(given.future()), path, dependencies)
+        if not pulumi.runtime.is_dry_run():
+            raise RefusedError(f"{path}: comes from a resource that this update did not make. Make it first.")
+        return f"/{_UNKNOWN}" if path.endswith(".binary") else _UNKNOWN
+    if isinstance(given, dict):
+        return {key: resolved(value, f"{path}.{key}", dependencies) for key, value in given.items()}
+    if isinstance(given, list | tuple):
+        return [resolved(value, f"{path}[{index}]", dependencies) for index, value in enumerate(given)]
+    return given
+
+
+def _read_own_state() -> list[StateEntry]:
+    # The invoke crashes the CLI while the stack has no state. An update has one once its root is registered.
+    marker = Marker("standfast", {})
+    if not pulumi.runtime.is_dry_run():
+        _sync_await(root_resource().urn.future())
+    elif not _sync_await(known(marker.id)):
+        return []
+    resources = _resource_outputs(f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}")
+    return [StateEntry(urn, entry["type"], entry.get("outputs") or {}) for urn, entry in resources.items()]
+
+
+# Now and then the read meets a checkpoint that is being written.
+@retry(
+    retry=retry_if_exception_message(match=r"(?s).*(EOF|unexpected end of JSON)"),
+    stop=stop_after_attempt(20),
+    wait=wait_fixed(0.05),
+    reraise=True,
+)
+def _resource_outputs(stack: str) -> dict[str, Any]:
+    reply = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack})
+    resources: dict[str, Any] = reply.value.get("outputs") or {}
+    return resources

@@ -1,0 +1,94 @@
+"""Finds the clusters in a stack's state. The program and the driver both read it through here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_standfast.credentials import Credentials
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.planning.history import History, Outcome
+from pulumi_standfast.planning.roster import Roster, ordinal_of
+from pulumi_standfast.workload import Balancer, Machine
+
+CLUSTER_TYPE = "standfast:index:Cluster"
+NODE_TYPE = "standfast:index:Node"
+BALANCER_TYPE = "standfast:index:LoadBalancer"
+STEP_PREFIX = "pulumi-python:dynamic/standfast:"
+
+
+@dataclass(frozen=True)
+class StateEntry:
+    """One resource in the state, with its secrets in the clear."""
+
+    urn: str
+    type: str
+    outputs: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.urn.rpartition("::")[2]
+
+
+@dataclass(frozen=True)
+class Record:
+    urn: str
+    history: History
+    credentials: Credentials | None
+
+    @property
+    def balancers(self) -> tuple[Balancer, ...]:
+        return self.history.admission.balancers if self.history.admission else ()
+
+
+class Records:
+    def __init__(self, entries: Iterable[StateEntry]) -> None:
+        self._components: dict[str, StateEntry] = {}
+        self._steps: dict[str, dict[str, list[Mapping[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+        self._ordinals: dict[str, int] = defaultdict(int)
+        for entry in entries:
+            if entry.type == CLUSTER_TYPE:
+                self._components[entry.name] = entry
+            elif entry.type == NODE_TYPE:
+                cluster = entry.name.rpartition("-")[0]
+                self._ordinals[cluster] = max(self._ordinals[cluster], ordinal_of(entry.name))
+            elif entry.type.startswith(STEP_PREFIX) and "cluster" in entry.outputs:
+                self._steps[entry.outputs["cluster"]][entry.type.removeprefix(STEP_PREFIX)].append(
+                    entry.outputs
+                )
+
+    def names(self) -> list[str]:
+        return list(self._components)
+
+    def get(self, cluster: str) -> Record | None:
+        """The cluster's record, or None if it has never been made. An incomplete record is an error."""
+        if cluster not in self._components:
+            return None
+        component, steps = self._components[cluster], self._steps[cluster]
+        # A component has outputs once an update has finished.
+        finished = bool(component.outputs.get("endpoint"))
+        if not steps["Roster"]:
+            if finished or steps["Latch"] or steps["Admission"]:
+                raise _incomplete(cluster, "roster")
+            return None
+        history = History(
+            roster=Roster.load(steps["Roster"][0]["roster"]),
+            admission=next((Outcome.load(step["outcome"]) for step in steps["Admission"]), None),
+            retirement=next((Outcome.load(step["outcome"]) for step in steps["Retirement"]), None),
+            machines={(machine := Machine.load(latch["machine"])).name: machine for latch in steps["Latch"]},
+            highest_ordinal=self._ordinals[cluster],
+        )
+        credentials = next((Credentials.load(step["credentials"]) for step in steps["Credentials"]), None)
+        if history.admission is None and (finished or history.retirement or history.roster.identity):
+            raise _incomplete(cluster, "record of its members")
+        if credentials is None and history.admission is not None:
+            raise _incomplete(cluster, "credentials")
+        return Record(component.urn, history, credentials)
+
+
+def _incomplete(cluster: str, part: str) -> RefusedError:
+    return RefusedError(
+        f"{cluster}: the stack's state has this cluster's resources, but not its {part}. Standfast will not "
+        "guess, nor found it again. Bring back the last whole state with `pulumi stack import`; or, if a "
+        "`destroy` was interrupted, run that again."
+    )

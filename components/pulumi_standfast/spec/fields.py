@@ -1,0 +1,114 @@
+"""The base of every spec, and the kinds of value that specs share."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import durationpy
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
+from pydantic_core import PydanticCustomError
+
+from pulumi_standfast.model import Frozen
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not among the choices."""
+    known = sorted(choices)
+    close = difflib.get_close_matches(str(word).lower(), known, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(known) or '(none)'}."
+
+
+def wrong_key(key: object, message: str) -> PydanticCustomError:
+    """An error that is reported at a key below the value being validated."""
+    return PydanticCustomError("wrong_key", "{message}", {"key": key, "message": message})
+
+
+class Spec(Frozen):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        # A YAML key with nothing under it reaches the program as null or as "".
+        if given is None or given == "":
+            return {}
+        if isinstance(given, dict):
+            for key in given:
+                if key not in cls.model_fields:
+                    raise wrong_key(key, f"unknown key. {suggest(key, cls.model_fields)}")
+        return given
+
+
+def matching(pattern: str, remedy: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not allowed. {remedy}")
+        return value
+
+    return AfterValidator(check)
+
+
+def whole_number(least: int, most: int) -> BeforeValidator:
+    def check(value: Any) -> int:
+        digits = re.fullmatch(r"([0-9]{1,9})(\.0)?", str(value).strip())
+        if not digits or not least <= int(digits[1]) <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}, not {value!r}.")
+        return int(digits[1])
+
+    return BeforeValidator(check)
+
+
+def _seconds(value: Any) -> float:
+    if not re.fullmatch(r"([0-9]+(\.[0-9]+)? *(ms|s|m|h) *)+", str(value).strip()):
+        raise ValueError(f"must be a duration with a unit, such as 90s or 5m, not {value!r}.")
+    seconds: float = durationpy.from_str(value.replace(" ", "").strip()).total_seconds()
+    if seconds > 86_400:
+        raise ValueError(f"must be at most 24h, not {value!r}.")
+    return seconds
+
+
+def _text(value: str) -> str:
+    if "\0" in value:
+        raise ValueError("must not contain a NUL character. Remove it.")
+    return value.replace("\r\n", "\n")
+
+
+def _version(value: Any) -> str:
+    if isinstance(value, int | float):
+        raise ValueError(
+            f'YAML read this as the number {value}, which cannot tell 3.1 from 3.10. Quote it: "{value}".'
+        )
+    if not isinstance(value, str) or not re.fullmatch(r"v?[0-9]+\.[0-9]+(\.[0-9]+[\w.-]*)?", value.strip()):
+        raise ValueError(f'must be a version such as "3.5" or "3.5.16", not {value!r}.')
+    return value.strip().removeprefix("v")
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"lists `{value}` twice. Remove one.")
+    return values
+
+
+Name = Annotated[
+    str,
+    matching(
+        r"[A-Za-z][A-Za-z0-9_-]{0,47}", "Start with a letter, and use up to 48 letters, digits, - and _."
+    ),
+]
+DnsName = Annotated[
+    str,
+    matching(
+        r"(?=.{1,253}\Z)(\*\.)?[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*",
+        "Give a host name or an IPv4 address, with no scheme or port.",
+    ),
+]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+DnsNames = Annotated[tuple[DnsName, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Text = Annotated[str, AfterValidator(_text)]
+AbsolutePath = Annotated[str, matching(r"~?/[^\0\n]*", "Give a path that starts with / or ~/.")]
+Version = Annotated[str, BeforeValidator(_version)]
+Seconds = Annotated[float, BeforeValidator(_seconds), PlainSerializer(lambda value: f"{value:.3f}s")]
