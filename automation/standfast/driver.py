@@ -20,7 +20,7 @@ from standfast import locks, overrides, update
 from standfast.fleet import Fleet
 from standfast.operation import Operation
 from standfast.results import Plan, Result, Status
-from standfast.stack import PASSPHRASE_FILE, Program, Stack, State
+from standfast.stack import PASSPHRASE_FILE, Program, Stack, State, off_the_proxy
 
 
 class Driver:
@@ -98,6 +98,7 @@ class Driver:
         fleet = self._fleet()
         variables = {
             "PULUMI_PYTHON_CMD": sys.executable,
+            **off_the_proxy(),
             **({} if fleet.state.needs_plugins else update.NO_DOWNLOADS),
         }
         if folders := programs.folders_missing_from_path():

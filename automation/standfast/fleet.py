@@ -26,7 +26,7 @@ class Fleet:
         self.state = state
         self.records: dict[str, Record] = {}
         self.unreadable: dict[str, RefusedError] = {}
-        for name in sorted(state.records.names()):
+        for name in state.records.names():
             try:
                 if record := state.records.get(name):
                     self.records[name] = record

@@ -10,6 +10,7 @@ from pulumi_standfast.planning.observation import Observation
 from pulumi_standfast.planning.quorum import margin
 from pulumi_standfast.planning.roster import Node, Roster
 from pulumi_standfast.record import Record
+from pulumi_standfast.spec.fields import is_version
 from standfast.health import examine
 from standfast.results import ClusterStatus, Condition, NodeStatus, Role
 
@@ -36,6 +37,8 @@ def describe(record: Record, seen: Observation, serves: bool) -> ClusterStatus:
         )
         for node in roster.nodes
     ]
+    # A node without its disk may serve for a while yet, but is nothing to rely on.
+    doomed = {node.name for node in nodes if node.health == "needs_replacement"}
     return ClusterStatus(
         name=roster.cluster,
         engine=roster.spec.engine.kind,
@@ -44,7 +47,9 @@ def describe(record: Record, seen: Observation, serves: bool) -> ClusterStatus:
         endpoint=record.balancers[0].url if record.balancers and roster.identity else None,
         primary=seen.primary.label if seen.primary else None,
         quorum=seen.quorum,
-        failure_tolerance=max(margin(seen.voters), 0),
+        failure_tolerance=max(
+            margin([voter.but(up=voter.up and voter.node not in doomed) for voter in seen.voters]), 0
+        ),
         upgrading=_upgrading(roster, nodes),
         conditions=list(_conditions(record, roster, seen, serves, nodes)),
         nodes=nodes,
@@ -74,7 +79,7 @@ def _upgrading(roster: Roster, nodes: list[NodeStatus]) -> bool | None:
     reported = [node.version for node in present if node.version]
     if any(roster.node(node.name).spec.engine.version != wanted for node in present):
         return True
-    if any(not f"{version}.".startswith((f"{wanted}.", f"{wanted}-")) for version in reported):
+    if any(not is_version(version, wanted) for version in reported):
         return True
     return False if len(reported) == len(present) else None
 

@@ -10,7 +10,7 @@ from pulumi_standfast.events import Action, Event
 from pulumi_standfast.exchange import Orders
 from pulumi_standfast.live import LiveCluster
 from pulumi_standfast.planning.verdicts import Verdicts
-from pulumi_standfast.record import CLUSTER_TYPE, STEP_PREFIX
+from pulumi_standfast.record import STEP_PREFIX, Record
 from pulumi_standfast.spec.cluster import MAX_COUNT
 from standfast import update
 from standfast.fleet import Fleet, side_by_side
@@ -42,7 +42,7 @@ class Operation:
         # Healing concerns one cluster, as it was last applied.
         self._healed = self._fleet.owner(replace).roster.cluster if replace else None
         if self._healed:
-            self._options["target"] = _targets(self._fleet.records[self._healed].urn, state)
+            self._options["target"] = _targets(self._fleet.records[self._healed])
         self._graces: dict[str, float] | StandfastError | None = None
         self._previewing = threading.Lock()
 
@@ -162,9 +162,16 @@ def _step(event: Event) -> Step:
     return Step.model_validate({**event.model_dump(), "reason": event.message})
 
 
-def _targets(cluster_urn: str, state: State) -> list[str]:
-    """The cluster's own resources, those yet to be made too, and the root that holds the stack's outputs."""
-    path, _, name = cluster_urn.rpartition("::")
-    assert path.endswith(CLUSTER_TYPE)
-    root = [entry.urn for entry in state.entries if entry.type == "pulumi:pulumi:Stack"]
-    return [*root, cluster_urn, f"{path}$**::{name}-*", f"{path}$**::{name}.*"]
+def _targets(record: Record) -> list[str]:
+    """The cluster's own resources, and those that it may yet make."""
+    roster = record.history.present()
+    ordinals = [
+        *(node.ordinal for node in roster.nodes),
+        *range(roster.next_ordinal, roster.next_ordinal + MAX_COUNT),
+    ]
+    # Spelled out, because `main-*` would also take in a cluster called main-eu.
+    names = [
+        f"{roster.cluster}-{part}" for part in ("roster", "credentials", "admission", "retirement", *ordinals)
+    ]
+    below = f"{record.urn.rpartition('::')[0]}$**"
+    return [f"{below}::{name}" for name in (*names, f"{roster.cluster}.*")]

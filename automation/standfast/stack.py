@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -190,8 +191,16 @@ def _own_copy(workspace: auto.Workspace, env: Mapping[str, str]) -> auto.Workspa
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }
-    own.env_vars = {**defaults, **workspace.env_vars, **env}
+    own.env_vars = {**defaults, **off_the_proxy(), **workspace.env_vars, **env}
     return own
+
+
+def off_the_proxy() -> dict[str, str]:
+    """A Python program would otherwise look for Pulumi's engine, on 127.0.0.1, through `https_proxy`."""
+    if not any(os.environ.get(name) for name in ("grpc_proxy", "https_proxy", "http_proxy")):
+        return {}
+    exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+    return {"no_grpc_proxy": f"127.0.0.1,{exempt}" if exempt else "127.0.0.1"}
 
 
 def _revealed(value: Any) -> Any:

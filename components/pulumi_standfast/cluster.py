@@ -54,7 +54,7 @@ class Cluster(pulumi.ComponentResource):
         self._owner = {"cluster": name, "uid": roster.uid}
         self._guard = {**self._owner, "allow_delete": roster.spec.allow_delete}
         self._planned = {
-            # A spec may hold secrets, so the roster is one. What a preview should show is repeated in the clear.
+            # A spec may hold secrets, so the roster is one. The rest is for the preview to show.
             "roster": pulumi.Output.secret(roster.dump()),
             "revision": roster.revision,
             "voters": [node.name for node in roster.staying],

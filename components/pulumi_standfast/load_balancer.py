@@ -3,6 +3,7 @@
 import pulumi
 
 from pulumi_standfast.clouds.protocol import Order, Site
+from pulumi_standfast.program import inside
 from pulumi_standfast.record import BALANCER_TYPE
 from pulumi_standfast.spec.cluster import LoadBalancerSpec
 
@@ -12,7 +13,5 @@ class ClusterBalancer(pulumi.ComponentResource):
         self, site: Site, order: Order, spec: LoadBalancerSpec, opts: pulumi.ResourceOptions
     ) -> None:
         super().__init__(BALANCER_TYPE, order.name, None, opts)
-        self.balancer = site.balancer(
-            order, spec, pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on)
-        )
+        self.balancer = site.balancer(order, spec, opts.merge(inside(self)))
         self.register_outputs({})

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import pulumi
+from pulumi.resource import DependencyResource
 from pulumi.runtime.config import CONFIG
 from pulumi.runtime.sync_await import _sync_await
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_fixed
@@ -65,6 +66,20 @@ def root_resource() -> pulumi.Resource:
     root = pulumi.runtime.get_root_resource()
     assert root is not None, "Standfast's components work only inside a Pulumi program"
     return root
+
+
+def inside(component: pulumi.Resource) -> pulumi.ResourceOptions:
+    """Options for a child that also depends on its parent.
+
+    Under `--target`, older CLIs carry over the dependencies of a resource that the program dropped, but
+    not its parent, and write a state that they then refuse to read.
+    """
+
+    async def by_urn() -> list[pulumi.Resource]:
+        # The SDK would turn the component itself into its children.
+        return [DependencyResource(str(await component.urn.future()))]
+
+    return pulumi.ResourceOptions(parent=component, depends_on=pulumi.Output.from_input(by_urn()))
 
 
 def stack_config() -> dict[str, str]:

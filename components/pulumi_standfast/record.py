@@ -43,34 +43,31 @@ class Record:
 
 class Records:
     def __init__(self, entries: Iterable[StateEntry]) -> None:
-        self._components: dict[str, StateEntry] = {}
         self._steps: dict[str, dict[str, list[Mapping[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+        self._urns: dict[str, str] = {}
         self._ordinals: dict[str, int] = defaultdict(int)
+        # A component has outputs once an update has finished. They outlive `pulumi state delete` of the rest.
+        self._finished: set[str] = set()
         for entry in entries:
-            if entry.type == CLUSTER_TYPE:
-                self._components[entry.name] = entry
+            if entry.type == CLUSTER_TYPE and entry.outputs.get("endpoint"):
+                self._finished.add(entry.outputs["name"])
             elif entry.type == NODE_TYPE:
                 cluster = entry.name.rpartition("-")[0]
                 self._ordinals[cluster] = max(self._ordinals[cluster], ordinal_of(entry.name))
-            elif entry.type.startswith(STEP_PREFIX) and "cluster" in entry.outputs:
-                self._steps[entry.outputs["cluster"]][entry.type.removeprefix(STEP_PREFIX)].append(
-                    entry.outputs
-                )
+            elif entry.type.startswith(STEP_PREFIX) and (cluster := entry.outputs.get("cluster", "")):
+                self._steps[cluster][entry.type.removeprefix(STEP_PREFIX)].append(entry.outputs)
+                self._urns[cluster] = f"{entry.urn.partition(CLUSTER_TYPE)[0]}{CLUSTER_TYPE}::{cluster}"
 
     def names(self) -> list[str]:
-        return list(self._components)
+        return sorted({*self._urns, *self._finished})
 
     def get(self, cluster: str) -> Record | None:
         """The cluster's record, or None if it has never been made. An incomplete record is an error."""
-        if cluster not in self._components:
+        if cluster not in self.names():
             return None
-        component, steps = self._components[cluster], self._steps[cluster]
-        # A component has outputs once an update has finished.
-        finished = bool(component.outputs.get("endpoint"))
+        steps, finished = self._steps[cluster], cluster in self._finished
         if not steps["Roster"]:
-            if finished or steps["Latch"] or steps["Admission"]:
-                raise _incomplete(cluster, "roster")
-            return None
+            raise _incomplete(cluster, "roster")
         history = History(
             roster=Roster.load(steps["Roster"][0]["roster"]),
             admission=next((Outcome.load(step["outcome"]) for step in steps["Admission"]), None),
@@ -83,7 +80,7 @@ class Records:
             raise _incomplete(cluster, "record of its members")
         if credentials is None and history.admission is not None:
             raise _incomplete(cluster, "credentials")
-        return Record(component.urn, history, credentials)
+        return Record(self._urns[cluster], history, credentials)
 
 
 def _incomplete(cluster: str, part: str) -> RefusedError:

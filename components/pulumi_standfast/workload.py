@@ -19,6 +19,8 @@ class Workload(Frozen):
     program: str
     version: str | None = None
     arguments: tuple[str, ...] = ()
+    # With these the program checks its settings, prints its version and exits.
+    trial: tuple[str, ...] = ()
     boot_script: str = ""
     # Names, to which the cloud gives numbers. The load balancer serves `client`.
     ports: tuple[str, ...] = ("client",)

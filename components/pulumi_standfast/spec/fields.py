@@ -82,6 +82,11 @@ def _version(value: Any) -> str:
     return value.strip().removeprefix("v")
 
 
+def is_version(found: str, wanted: str) -> bool:
+    """3.5.16 is version 3.5, and 3.50.1 is not."""
+    return f"{found}.".startswith((f"{wanted}.", f"{wanted}-"))
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 

@@ -92,7 +92,8 @@ class Resource(dynamic.Resource):
 
     def result(self, name: str) -> pulumi.Output[Any]:
         output: pulumi.Output[Any] = getattr(self, name)
-        return output
+        # A resource that `--target` left unmade has null outputs, where a preview's are unknown.
+        return output.apply(lambda value: pulumi.UNKNOWN if value is None else value)
 
     @classmethod
     def token(cls) -> str:

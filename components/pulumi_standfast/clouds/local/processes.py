@@ -28,11 +28,14 @@ _INHERITED = ("HOME", "USER", "LANG", "TMPDIR")
 _LOG_TAIL_BYTES_PER_LINE = 4096
 
 
+def environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"PATH": search_path()}
+
+
 def start(folder: Path, command: Sequence[str]) -> None:
     """Start the folder's process, unless it runs."""
     if running(folder):
         return
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     with (folder / _ALIVE).open("a+") as alive, (folder / LOG).open("a") as log:
         # `running` takes the lock for an instant, so one refusal does not mean that another start won.
         if not any(_lock(alive, fcntl.LOCK_EX, pause=0.02) for _ in range(10)):
@@ -41,7 +44,7 @@ def start(folder: Path, command: Sequence[str]) -> None:
         subprocess.run(
             ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command],
             cwd=folder,
-            env={**environment, "PATH": search_path(), MARK: str(folder)},
+            env={**environment(), MARK: str(folder)},
             stdin=alive,
             stdout=log,
             stderr=log,
@@ -64,7 +67,7 @@ def belonging_to(folder: Path) -> list[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            if MARK in (environment := process.environ()) and Path(environment[MARK]).is_relative_to(folder):
+            if MARK in (variables := process.environ()) and Path(variables[MARK]).is_relative_to(folder):
                 found.append(process)
     return found
 

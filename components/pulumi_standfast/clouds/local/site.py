@@ -9,13 +9,14 @@ from typing import Any, Literal, TypedDict
 import pulumi
 
 from pulumi_standfast import programs
+from pulumi_standfast.clouds.local import processes
 from pulumi_standfast.clouds.local.load_balancer import LocalBalancer
 from pulumi_standfast.clouds.local.machine import LocalMachine
 from pulumi_standfast.clouds.protocol import Order
 from pulumi_standfast.errors import BadInputError
 from pulumi_standfast.program import reported
 from pulumi_standfast.spec.cluster import LoadBalancerSpec
-from pulumi_standfast.spec.fields import Name
+from pulumi_standfast.spec.fields import Name, is_version
 from pulumi_standfast.spec.sites import LocalSiteSpec
 from pulumi_standfast.spec.validation import validate
 from pulumi_standfast.workload import Balancer, Machine, Workload
@@ -48,15 +49,8 @@ class LocalSite(pulumi.ComponentResource):
             if program in programs.INSTALLABLE:
                 programs.require(program)
             raise BadInputError(f"{field}.binary: there is no program at {program}. Give the path of one.")
-        if workload.version:
-            said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=30).stdout
-            first = re.search(r"[0-9]+\.[0-9]+\.[0-9]+\S*", said)
-            found = first[0] if first else "unknown"
-            if not re.match(rf"{re.escape(workload.version)}(?![0-9])", found):
-                raise BadInputError(
-                    f"{field}.version: {workload.version} is asked for, but {program} is version {found}. "
-                    f"Set {field}.binary to the path of the version that you want."
-                )
+        if workload.trial:
+            _try_out(program, workload, field)
 
     def machine(self, order: Order, zone: str | None, opts: pulumi.ResourceOptions) -> pulumi.Output[Machine]:
         workload = order.workload.but(program=_located(order.workload.program))
@@ -74,6 +68,29 @@ class LocalSite(pulumi.ComponentResource):
 
     def _props(self, order: Order) -> dict[str, Any]:
         return {"owner": order.owner, "site": self.name, "site_spec": self.spec.model_dump_json()}
+
+
+def _try_out(program: str, workload: Workload, field: str) -> None:
+    try:
+        trial = subprocess.run(
+            [program, *workload.trial],
+            capture_output=True,
+            text=True,
+            timeout=30,
+            env=processes.environment(),
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BadInputError(f"{field}.binary: {program} cannot be run: {error}") from None
+    if trial.returncode:
+        complaint = (trial.stderr or trial.stdout).strip().partition("\n")[0]
+        raise BadInputError(f"{field}: {program} does not start: {complaint}. Check `binary` and `settings`.")
+    first = re.search(r"[0-9]+\.[0-9]+\.[0-9]+\S*", trial.stdout)
+    found = first[0] if first else "unknown"
+    if workload.version and not is_version(found, workload.version):
+        raise BadInputError(
+            f"{field}.version: {workload.version} is asked for, but {program} is version {found}. "
+            f"Set {field}.binary to the path of the version that you want."
+        )
 
 
 def _located(program: str) -> str:

@@ -28,6 +28,7 @@ def workload(spec: NodeSpec) -> Workload:
         program=spec.engine.binary or "etcd",
         version=spec.engine.version,
         arguments=_arguments(flags | spec.engine.settings),
+        trial=(*_arguments(spec.engine.settings), "--version"),
         boot_script=spec.boot_script,
         ports=("client", "peer", "probe"),
         # A full cluster must stay reachable, or nobody could delete anything from it.

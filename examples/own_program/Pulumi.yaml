@@ -1,0 +1,3 @@
+name: platform
+description: A team's own program, with a Cluster in it
+runtime: python

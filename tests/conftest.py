@@ -1,0 +1,64 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.project import Project, end_processes_of
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "home" in item.fixturenames and "offline" not in item.fixturenames:
+            item.add_marker("live")
+
+
+@pytest.fixture
+def home(tmp_path, tmp_path_factory, monkeypatch):
+    """A home of its own for Standfast and for Pulumi. What is still running in it afterwards is ended."""
+    for name in list(os.environ):
+        if name.startswith(("PULUMI_", "ETCD", "STANDFAST_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    # Tests that run side by side share their port reservations, as one user's projects do.
+    base = tmp_path_factory.getbasetemp()
+    ports = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "ports"
+    ports.mkdir(exist_ok=True)
+    (folder / "ports").symlink_to(ports)
+    monkeypatch.setenv("STANDFAST_HOME", str(folder))
+    monkeypatch.setenv("PULUMI_HOME", str(tmp_path / "pulumi"))
+    monkeypatch.setenv("PULUMI_SKIP_UPDATE_CHECK", "true")
+    monkeypatch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true")
+    yield folder
+    end_processes_of(tmp_path)
+
+
+@pytest.fixture
+def offline(home):
+    """A home, for a test that needs neither Pulumi, etcd nor HAProxy."""
+    return home
+
+
+@pytest.fixture
+def project(home, tmp_path):
+    """A project as `standfast init` writes it, with a short grace period."""
+    return Project.create(tmp_path / "project", home)
+
+
+@pytest.fixture
+def running(project):
+    """A project whose cluster has three nodes."""
+    project.up()
+    return project
+
+
+@pytest.fixture
+def backend(home, tmp_path, monkeypatch):
+    """A Pulumi backend and passphrase in the environment, for programs that `init` did not write."""
+    (tmp_path / "backend").mkdir()
+    monkeypatch.setenv("PULUMI_BACKEND_URL", f"file://{tmp_path}/backend")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
+    return tmp_path / "backend"
