@@ -12,13 +12,17 @@ import httpx
 class Writer:
     """Use it in a `with`. `environment` has the ETCDCTL_* variables that `Driver.env()` returns."""
 
+    # The variables that have the URL, the certificate to trust, and the client's certificate and key.
+    VARIABLES = ("ETCDCTL_ENDPOINTS", "ETCDCTL_CACERT", "ETCDCTL_CERT", "ETCDCTL_KEY")
+
     def __init__(self, environment: dict[str, str], pause: float = 0.02) -> None:
         self.acknowledged: set[str] = set()
         # Writes that failed, and failed again on a new connection.
         self.failed: list[str] = []
-        self._url = environment["ETCDCTL_ENDPOINTS"].split(",")[0]
-        self._tls = ssl.create_default_context(cafile=environment["ETCDCTL_CACERT"])
-        self._tls.load_cert_chain(environment["ETCDCTL_CERT"], environment["ETCDCTL_KEY"])
+        urls, trusted, certificate, key = (environment[name] for name in self.VARIABLES)
+        self._url = urls.split(",")[0]
+        self._tls = ssl.create_default_context(cafile=trusted)
+        self._tls.load_cert_chain(certificate, key)
         self._prefix = f"{uuid.uuid4().hex}/"
         self._pause = pause
         self._stop = threading.Event()
@@ -53,8 +57,7 @@ class Writer:
             errors = []
             while len(errors) < 2:
                 try:
-                    pair = {"key": _encoded(key), "value": _encoded(key)}
-                    client.post(f"{self._url}/v3/kv/put", json=pair).raise_for_status()
+                    self._put(client, key)
                 except httpx.HTTPError as error:
                     errors.append(repr(error))
                     client.close()
@@ -68,6 +71,10 @@ class Writer:
             if self._stop.wait(self._pause):
                 client.close()
                 return
+
+    def _put(self, client: httpx.Client, key: str) -> None:
+        pair = {"key": _encoded(key), "value": _encoded(key)}
+        client.post(f"{self._url}/v3/kv/put", json=pair).raise_for_status()
 
     def _connect(self) -> httpx.Client:
         return httpx.Client(verify=self._tls, trust_env=False, timeout=5)

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.ccf import CcfProject
 from tests.support.project import Project, end_processes_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -46,6 +47,14 @@ def offline(home):
 def project(home, tmp_path):
     """A project as `standfast init` writes it, with a short grace period."""
     return Project.create(tmp_path / "project", home)
+
+
+@pytest.fixture
+def ccf(home, tmp_path):
+    """A project as `standfast init ccf` writes it, with the tests' own application."""
+    if not os.environ.get("CCF_BINARY"):
+        pytest.skip("live CCF test: set CCF_BINARY to a js_generic to run it")
+    return CcfProject.create(tmp_path / "ccf-project", home)
 
 
 @pytest.fixture

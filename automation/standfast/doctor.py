@@ -49,7 +49,7 @@ def _stack(stack: Stack) -> Iterator[Check]:
     fleet = Fleet(state, lambda _: None)
     for name, live in fleet.live.items():
         try:
-            live.engine.check_credentials()
+            live.engine.check_credentials(live.observe())
             yield Check(name=f"{name} credentials", ok=True, detail="can change membership")
         except StandfastError as error:
             yield Check(name=f"{name} credentials", ok=False, detail=str(error))

@@ -58,6 +58,7 @@ class Fleet:
                 return observe.describe(record, live.observe(), any(done.result() for done in tries))
         seen = live.observe()
         if seen.quorum:
+            live.tidy(seen)
             live.route(moves.backends(live.roster, seen))
             wait_until_serving(live)
         return observe.describe(record, seen, serves=seen.quorum)

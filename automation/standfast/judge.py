@@ -48,11 +48,12 @@ class Judge:
             return Verdicts(revision=self._live.roster.revision, hold=str(refusal))
 
     def _first_look(self) -> Observation:
+        seen = self._look()
         try:
-            self._live.engine.check_credentials()
+            self._live.engine.check_credentials(seen)
         except RefusedError as refusal:
             raise _HeldError(str(refusal)) from None
-        return self._look()
+        return seen
 
     def _look(self) -> Observation:
         seen = self._live.observe()

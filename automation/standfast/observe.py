@@ -1,6 +1,7 @@
 """Describes a cluster: its record in the state, beside what its nodes and its cloud say."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 
 from pulumi_standfast.errors import RefusedError
 from pulumi_standfast.events import Event
@@ -108,5 +109,8 @@ def _conditions(
     if not record.history.settled or roster.remaining or roster.leaving:
         message = "an update is running, or has more to do. If none is running, run `standfast up`."
         yield Condition(type="unfinished", severity="info", message=message)
+    if roster.upkeep_due(datetime.now(UTC).isoformat()):
+        message = "certificates have used up half of their validity. Run `standfast up` to renew them."
+        yield Condition(type="renewal_due", severity="warning", message=message)
     for warning in planner.warnings(roster):
         yield Condition(type="placement", severity="info", message=warning)

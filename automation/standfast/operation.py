@@ -75,9 +75,15 @@ class Operation:
             verdicts = self._judge()
             held = {name: verdict.hold for name, verdict in verdicts.items() if verdict.hold}
             self._run(verdicts, lambda stack: stack.up(**self._options), self._emit)
-            self._fleet = Fleet(self._stack.state() or State({}), self._emit)
-            rolling = [name for name, live in self._in_scope().items() if live.roster.remaining]
-            if self._healed or all(name in held for name in rolling):
+            before, self._fleet = self._fleet, Fleet(self._stack.state() or State({}), self._emit)
+            # A cluster that was held for its credentials may just have been given others.
+            unfinished = [
+                live.roster.spec.engine != before.live[name].roster.spec.engine
+                if name in held
+                else live.roster.remaining
+                for name, live in self._in_scope().items()
+            ]
+            if self._healed or not any(unfinished):
                 break
         self._forget_interruptions()
         clusters = self._fleet.describe(mend=[name for name in self._in_scope() if name not in held])

@@ -1,12 +1,16 @@
 """Writes a new Pulumi project from a template."""
 
 import json
+import os
 import secrets
+import string
 from importlib import metadata, resources
 from pathlib import Path
 
+from pulumi_standfast import programs
 from pulumi_standfast.errors import BadInputError
 from pulumi_standfast.folders import write_private
+from pulumi_standfast.spec.ccf import DEFAULT_BINARY, HOW_TO_GET_CCF
 from pulumi_standfast.spec.fields import suggest
 from standfast.stack import DEFAULT_STACK, PASSPHRASE_FILE, PRIVATE_FOLDER, Stack
 
@@ -35,8 +39,8 @@ def files_for(folder: Path, template: str, stack: str | None) -> dict[str, str]:
     files = {
         "Pulumi.yaml": _PROJECT,
         "__main__.py": _PROGRAM,
-        f"Pulumi.{stack or DEFAULT_STACK}.yaml": (_TEMPLATES / f"{template}.yaml").read_text(),
-        "requirements.txt": f"standfast @ {_origin()}\n",
+        f"Pulumi.{stack or DEFAULT_STACK}.yaml": _config(template),
+        "requirements.txt": f"standfast{'[ccf]' if template == 'ccf' else ''} @ {_origin()}\n",
     }
     for name, text in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != text.encode():
@@ -57,6 +61,24 @@ def initialize(folder: Path, files: dict[str, str], stack: str | None) -> None:
     if opened.state() is None:
         # Selected, so that plain `pulumi` works in the new project.
         opened.initialize(select=True)
+
+
+def advice(template: str) -> str | None:
+    """What has to be done before `up` can work."""
+    return HOW_TO_GET_CCF if template == "ccf" and not _ccf_binary().exists() else None
+
+
+def _config(template: str) -> str:
+    binary = _ccf_binary()
+    sample = binary.resolve().parent.parent / "samples/logging/js"
+    values = {"ccf_binary": str(binary), "ccf_application": str(sample) if sample.is_dir() else None}
+    text = string.Template((_TEMPLATES / f"{template}.yaml").read_text())
+    config = text.substitute({name: json.dumps(value) for name, value in values.items()})
+    return config.replace("application: null", "# application: app")
+
+
+def _ccf_binary() -> Path:
+    return Path(os.environ.get("CCF_BINARY") or programs.find("js_generic") or DEFAULT_BINARY).absolute()
 
 
 def _origin() -> str:

@@ -8,7 +8,7 @@ from typing import cast
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from pulumi_standfast.credentials import Credentials, KeyPair
@@ -61,6 +61,17 @@ def issue(authority: KeyPair, common_name: str, hosts: Iterable[str] = ()) -> Ke
     return _pair(draft.sign(signer, hashes.SHA256()), key)
 
 
+def new_recovery_key() -> str:
+    return _private_pem(rsa.generate_private_key(public_exponent=65537, key_size=3072))
+
+
+def public_key(private_key: str) -> str:
+    key = serialization.load_pem_private_key(private_key.encode(), None).public_key()
+    return key.public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    ).decode()
+
+
 def flaw(pair: KeyPair, authority: KeyPair) -> str | None:
     """Why this key and certificate would not be accepted, if they would not."""
     try:
@@ -96,11 +107,14 @@ def _alternative_name(host: str) -> x509.GeneralName:
 
 
 def _pair(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> KeyPair:
-    pem = serialization.Encoding.PEM
     return KeyPair(
-        certificate=certificate.public_bytes(pem).decode(),
-        key=key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode(),
+        certificate=certificate.public_bytes(serialization.Encoding.PEM).decode(), key=_private_pem(key)
     )
+
+
+def _private_pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) -> str:
+    plain = serialization.NoEncryption()
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, plain).decode()
 
 
 def _certificate(pair: KeyPair) -> x509.Certificate:

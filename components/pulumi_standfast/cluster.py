@@ -6,11 +6,14 @@ from typing import Any, Required, TypedDict
 import pulumi
 
 from pulumi_standfast.clouds.protocol import Site
+from pulumi_standfast.credentials import Credentials
 from pulumi_standfast.draft import Draft
+from pulumi_standfast.engines import engine_for
 from pulumi_standfast.gate import gate
 from pulumi_standfast.load_balancer import ClusterBalancer
 from pulumi_standfast.node import ClusterNode
-from pulumi_standfast.program import reported, root_resource
+from pulumi_standfast.planning.history import Outcome
+from pulumi_standfast.program import known, reported, root_resource
 from pulumi_standfast.record import CLUSTER_TYPE
 from pulumi_standfast.steps.credentials import ClientCertificate, ClusterCredentials
 from pulumi_standfast.steps.roster import RosterRecord
@@ -43,6 +46,10 @@ class Cluster(pulumi.ComponentResource):
     """The load balancer's URL. In an update, it resolves only once the cluster serves there."""
     nodes: pulumi.Output[dict[str, str]]
     """Each node's own URL, by name."""
+    service_certificate: pulumi.Output[str]
+    """What clients verify the nodes against, in PEM: CCF's service certificate, or etcd's authority."""
+    recovery_key: pulumi.Output[str | None]
+    """A secret: the key to CCF's recovery share, where Standfast made it."""
     clients: dict[str, pulumi.Output[dict[str, str]]]
     """For each named client, a secret with its `ca`, `certificate` and `key` in PEM."""
 
@@ -68,7 +75,9 @@ class Cluster(pulumi.ComponentResource):
         )
         next_in_line = pulumi.ResourceOptions(parent=self, depends_on=[recorded])
         has_keys = bool(draft.record and draft.record.credentials)
-        keys = ClusterCredentials(f"{name}-credentials", self._owner, next_in_line, exists=has_keys)
+        wanted = {**self._owner, "with_recovery_key": roster.spec.engine.wants_recovery_key}
+        keys = ClusterCredentials(f"{name}-credentials", wanted, next_in_line, exists=has_keys)
+        self._issued = {client: self._issue(client, keys) for client in roster.spec.clients}
         balancers = [
             ClusterBalancer(
                 draft.site(site), draft.balancer_order(site), roster.spec.load_balancer, next_in_line
@@ -94,13 +103,26 @@ class Cluster(pulumi.ComponentResource):
         self.endpoint = self._endpoint(balancers[0], retirement)
         urls: Any = {name: node.machine.apply(Machine.url) for name, node in nodes.items()}
         self.nodes = pulumi.Output.from_input(urls)
-        self.clients = {client: self._client(client, keys) for client in roster.spec.clients}
+        credentials = keys.result("credentials").apply(Credentials.load)
+        self.service_certificate = self._service_certificate(credentials, retirement)
+        self.recovery_key = credentials.apply(lambda held: held.recovery_key)
+        self.clients = {
+            client: pulumi.Output.all(
+                ca=self.service_certificate,
+                certificate=issued.result("certificate"),
+                key=issued.result("key"),
+            )
+            for client, issued in self._issued.items()
+        }
         self.register_outputs(self.outputs())
 
     def outputs(self) -> dict[str, Any]:
         """All outputs, ready for `pulumi.export`."""
-        names = ("name", "infra_type", "node_count", "endpoint", "nodes", "clients")
-        return {name: getattr(self, name) for name in names}
+        names = ("name", "infra_type", "node_count", "endpoint", "nodes", "service_certificate", "clients")
+        held = (
+            {"recovery_key": self.recovery_key} if self._draft.roster.spec.engine.wants_recovery_key else {}
+        )
+        return {name: getattr(self, name) for name in names} | held
 
     def _move_votes(
         self,
@@ -115,6 +137,7 @@ class Cluster(pulumi.ComponentResource):
             **self._guard,
             **self._planned,
             "credentials": keys.result("credentials"),
+            "clients": {client: issued.result("certificate") for client, issued in self._issued.items()},
             "machines": [*leaving, *(node.latch.result("machine") for node in nodes.values())],
             "balancers": [balancer.balancer.apply(Balancer.dump) for balancer in balancers],
         }
@@ -142,11 +165,25 @@ class Cluster(pulumi.ComponentResource):
         parts = pulumi.Output.all(finished, first.balancer, retirement.urn)
         return parts.apply(lambda part: part[1].url if part[0] or founded else unknown)
 
-    def _client(self, client: str, keys: ClusterCredentials) -> pulumi.Output[dict[str, str]]:
-        issued = ClientCertificate(
+    def _service_certificate(
+        self, credentials: pulumi.Output[Credentials], retirement: Retirement
+    ) -> pulumi.Output[str]:
+        history, engine = self._draft.history, engine_for(self._draft.roster.spec.engine.kind)
+
+        async def notes() -> dict[str, str]:
+            # As with the endpoint, a preview goes by what the last update knew.
+            outcome = await known(retirement.result("outcome"))
+            return (outcome and Outcome.load(outcome).notes) or (history.present().notes if history else {})
+
+        unknown: Any = pulumi.UNKNOWN
+        parts = pulumi.Output.all(credentials, notes(), self.endpoint)
+        return pulumi.Output.unsecret(
+            parts.apply(lambda part: engine.service_certificate(part[0], part[1]) or unknown)
+        )
+
+    def _issue(self, client: str, keys: ClusterCredentials) -> ClientCertificate:
+        return ClientCertificate(
             f"{self._draft.name}.{client}",
             {"client": client, "credentials": keys.result("credentials")},
             pulumi.ResourceOptions(parent=self),
         )
-        parts = {part: issued.result(part) for part in ClientCertificate.secret_results}
-        return pulumi.Output.secret(pulumi.Output.all(**parts))

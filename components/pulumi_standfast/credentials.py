@@ -14,3 +14,5 @@ class Credentials(Stored):
     authority: KeyPair
     # Standfast's own, with which it changes membership.
     operator: KeyPair
+    # For an engine whose data can be recovered only with one, unless its owner keeps that elsewhere.
+    recovery_key: str | None = Field(default=None, repr=False)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import pulumi
@@ -65,7 +66,7 @@ class Draft:
             sites = {site: self.site(site).spec for site in spec.sites}
         if self.history is None:
             return planner.first_roster(self.name, f"{self.name}-{os.urandom(6).hex()}", spec, sites)
-        return planner.next_roster(self.history, spec, sites, self._verdicts)
+        return planner.next_roster(self.history, spec, sites, self._verdicts, datetime.now(UTC).isoformat())
 
     def _spec(self, args: Mapping[str, Any]) -> ClusterSpec:
         path = f"clusters.{self.name}"
@@ -73,7 +74,11 @@ class Draft:
             if isinstance(args.get(field), pulumi.Output):
                 raise BadInputError(f"{path}.{field}: shapes the graph. Give a plain value, not an Output.")
         given = {**args, "sites": [site.name for site in args["sites"]]}
-        return validate(ClusterSpec, resolved(given, path, self.dependencies), path)
+        spec = validate(ClusterSpec, resolved(given, path, self.dependencies), path)
+        founded = bool(self.history and self.history.present().identity)
+        return spec.but(
+            engine=engine_for(spec.engine.kind).checked(spec.engine, f"{path}.engine", founded=founded)
+        )
 
     def _nodes(self) -> list[Node]:
         """The nodes whose machines the program contains. A held cluster gets none, and loses none."""

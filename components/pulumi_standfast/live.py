@@ -1,12 +1,13 @@
 """A running cluster, as both the steps of an update and the driver handle it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from pulumi_standfast.clouds import controls_for
 from pulumi_standfast.clouds.protocol import Controls
 from pulumi_standfast.credentials import Credentials
 from pulumi_standfast.engines import engine_for
-from pulumi_standfast.engines.protocol import Access
+from pulumi_standfast.engines.protocol import Access, NotYetError
 from pulumi_standfast.errors import RefusedError
 from pulumi_standfast.events import Action, Event
 from pulumi_standfast.planning.observation import Observation, Report
@@ -22,17 +23,30 @@ class LiveCluster:
         balancers: Sequence[Balancer],
         credentials: Credentials,
         emit: Callable[[Event], None],
+        clients: Mapping[str, str] | None = None,
     ) -> None:
         self.machines = {node.name: machines[node.name] for node in roster.nodes if node.name in machines}
         self.balancers = balancers
         self.controls = {site: controls_for(spec, roster.uid) for site, spec in roster.sites.items()}
         self._credentials = credentials
+        self.notes = dict(roster.notes)
+        self._clients = clients or {}
         self._emit = emit
         self.adopt(roster)
 
     def adopt(self, roster: Roster) -> None:
         self.roster = roster
-        access = Access(roster, self.machines, self.balancers, self._credentials, self._deliver, self._read)
+        access = Access(
+            roster,
+            self.machines,
+            self.balancers,
+            self._credentials,
+            self._clients,
+            self.notes,
+            disks=self,
+            say=lambda message: self.doing(None, message),
+            warn=self._warn,
+        )
         self.engine = engine_for(roster.spec.engine.kind)(access)
 
     def observe(self) -> Observation:
@@ -59,7 +73,6 @@ class LiveCluster:
 
     def revivable(self, seen: Observation) -> list[str]:
         """The nodes that stopped with their data whole, and may be members."""
-        engine = engine_for(self.roster.spec.engine.kind)
         return [
             node.name
             for node in self.roster.nodes
@@ -67,7 +80,7 @@ class LiveCluster:
             and not (node.retired or state.data_missing)
             and not (seen.quorum and (node.given_up or (state.has_inbox and not seen.member(node.name))))
             and (state.has_inbox or not node.given_up)
-            and (engine.workload(node.spec).restartable or not state.has_inbox)
+            and (seen.traits.restartable or not state.has_inbox)
         ]
 
     def revive(self, seen: Observation) -> list[str]:
@@ -83,6 +96,12 @@ class LiveCluster:
         for balancer in self.balancers:
             self.controls[balancer.site].route(balancer, [m for m in machines if m.site == balancer.site])
 
+    def tidy(self, seen: Observation) -> None:
+        """What is not tidied now does no harm, and the next run tries again."""
+        with suppress(NotYetError):
+            for name in self.engine.tidy(seen) if seen.quorum else []:
+                self.did("clean_up", name, "its machine is gone, so its record is deleted")
+
     def serves(self) -> bool:
         in_use = {node.site for node in self.roster.staying}
         return all(self.engine.serves(balancer) for balancer in self.balancers if balancer.site in in_use)
@@ -96,11 +115,23 @@ class LiveCluster:
     def doing(self, node: str | None, message: str) -> None:
         self._emit(Event(kind="progress", cluster=self.roster.cluster, node=node, message=message))
 
+    def deliver(self, node: str, inbox: Inbox) -> None:
+        self._controls(node).deliver(self.machines[node], inbox)
+
+    def read(self, node: str, path: str) -> bytes | None:
+        return self._controls(node).read(self.machines[node], path)
+
+    def write(self, node: str, path: str, content: bytes) -> None:
+        self._controls(node).write(self.machines[node], path, content)
+
+    def files(self, node: str, folder: str) -> list[str]:
+        return self._controls(node).files(self.machines[node], folder)
+
+    def discard(self, node: str) -> None:
+        self._controls(node).discard(node)
+
+    def _warn(self, message: str) -> None:
+        self._emit(Event(kind="warning", cluster=self.roster.cluster, message=message))
+
     def _controls(self, name: str) -> Controls:
         return self.controls[self.roster.node(name).site]
-
-    def _deliver(self, name: str, inbox: Inbox) -> None:
-        self._controls(name).deliver(self.machines[name], inbox)
-
-    def _read(self, name: str, path: str) -> str | None:
-        return self._controls(name).read(self.machines[name], path)

@@ -16,6 +16,7 @@ from pulumi_standfast.planning.moves import (
     HandOver,
     Join,
     Lost,
+    Maintain,
     Move,
     Promote,
     Remove,
@@ -52,13 +53,16 @@ class Membership:
         self._told: set[tuple[str | None, str]] = set()
         # Every node that was seen to vote, even if the step then failed.
         self.voters: set[str] = set()
+        self._leavers: set[str] = set()
+        self._maintained = False
 
     def admit(self) -> None:
         """Make every staying node a voter that serves. Found the cluster if it never was."""
         live = self._live
-        live.engine.check_credentials()
         self._refuse_unrecorded_machines()
         seen = self._observe()
+        live.engine.check_credentials(seen)
+        live.tidy(seen)
         discarded = moves.never_joined(live.roster, seen)
         # Pulumi deletes nothing in an update that fails, so failed machines would pile up.
         for name in discarded:
@@ -66,7 +70,7 @@ class Membership:
         live.revive(self._observe() if discarded else seen)
         if live.roster.identity is None:
             self._drive(self._next_founding)
-        self._drive(moves.next_admission)
+        self._drive(lambda roster, seen: moves.next_admission(roster, seen) or self._until_maintained())
 
     def retire(self, recorded_machines: set[str]) -> None:
         """Take the leaving nodes out of the load balancer and the cluster, and see that the rest serves."""
@@ -89,6 +93,11 @@ class Membership:
                 self.voters.add(node.name)
                 if not node.admitted and not node.leaving:
                     live.did("add", node.name, node.reason)
+            if node.leaving and member:
+                self._leavers.add(node.name)
+            elif node.leaving and seen.quorum and node.name in self._leavers:
+                self._leavers.remove(node.name)
+                live.did("remove", node.name, node.leaving.reason)
         if live.roster.identity is None and seen.quorum:
             live.adopt(live.roster.but(identity=seen.identity))
         return seen
@@ -108,6 +117,9 @@ class Membership:
         if obstacle is None:
             self._live.engine.found(seen)
         return obstacle or Await(tuple(node.name for node in roster.staying), "founding the cluster")
+
+    def _until_maintained(self) -> Maintain | None:
+        return None if self._maintained else Maintain()
 
     def _drive(self, decide: Callable[[Roster, Observation], Move | None]) -> None:
         live = self._live
@@ -144,7 +156,9 @@ class Membership:
         except NotYetError as refusal:
             patience = self._live.roster.spec.health.boot_timeout if isinstance(change, Promote) else 0
             if self._waited(change) > max(patience, _ENGINE_PATIENCE):
-                raise RefusedError(f"{change.node}: {refusal}. Run `standfast up` to go on.") from None
+                raise RefusedError(
+                    f"{change.node or 'upkeep'}: {refusal}. Run `standfast up` to go on."
+                ) from None
             if not isinstance(change, Promote):
                 self._tell(change.node, f"waiting: {refusal}")
             return False
@@ -152,6 +166,7 @@ class Membership:
 
     def _make(self, change: Change, seen: Observation) -> None:
         live = self._live
+        live.engine.prove_quorum(seen)
         match change:
             case Join(node):
                 live.engine.join(node, seen)
@@ -162,12 +177,14 @@ class Membership:
                 live.engine.hand_over(node, successor, seen)
                 live.did("hand_over", node, "it is the primary, and is leaving")
             case Remove(node):
-                member, departure = seen.member(node), live.roster.node(node).leaving
+                member = seen.member(node)
                 if member and member.voter and not member.up:
                     # A node that hangs would keep its clients waiting until the health checks gave up.
                     live.route(moves.backends(live.roster, seen))
                 live.engine.remove(node, seen)
-                live.did("remove", node, departure.reason if departure else "")
+            case Maintain():
+                live.engine.maintain(seen)
+                self._maintained = True
 
     def _refuse_unrecorded_machines(self) -> None:
         roster = self._live.roster
@@ -180,7 +197,7 @@ class Membership:
                     )
 
     def _discard(self, name: str, reason: str) -> None:
-        self._live.controls[self._live.roster.node(name).site].discard(name)
+        self._live.discard(name)
         self._live.did("clean_up", name, reason)
 
     def _waited(self, move: Move) -> float:

@@ -7,21 +7,27 @@ from pulumi_standfast.stored import Stored
 
 
 class Probe(Frozen):
-    """The plain HTTP request by which a load balancer tells whether a node can serve."""
+    """The HTTP request by which a load balancer tells whether a node can serve."""
 
     port: str
     path: str
+    tls: bool = False
 
 
 class Workload(Frozen):
     """What a machine runs. It holds no key. Paths are relative to the machine's own folder."""
 
     program: str
+    # What to tell someone who does not have the program.
+    how_to_get: str = ""
     version: str | None = None
+    environment: tuple[tuple[str, str], ...] = ()
     arguments: tuple[str, ...] = ()
     # With these the program checks its settings, prints its version and exits.
     trial: tuple[str, ...] = ()
     boot_script: str = ""
+    # The engine's own shell lines, run after the boot script. `$program` is the program's path.
+    preparation: str = ""
     # Names, to which the cloud gives numbers. The load balancer serves `client`.
     ports: tuple[str, ...] = ("client",)
     probe: Probe | None = None

@@ -53,8 +53,11 @@ def test_machines_boot_wait_serve_behind_the_balancer_and_go(backend, spec):
     for machine in machines:
         wait_for(lambda machine=machine: controls.state(machine).phase == "waiting")
         assert controls.logs(machine, 5) == "booted"
-        assert "PASSPHRASE" not in controls.read(machine, "environment")
+        assert b"PASSPHRASE" not in controls.read(machine, "environment")
         assert controls.read(machine, "inbox/name") is None
+        controls.write(machine, "data/chunk", bytes(range(256)))
+        assert (controls.files(machine, "data"), controls.files(machine, "none")) == (["chunk"], [])
+        assert controls.read(machine, "data/chunk") == bytes(range(256))
         where = (machine.host, str(machine.ports["client"]))
         controls.deliver(machine, Inbox(files={"name": machine.name}, arguments=where))
         wait_for(lambda machine=machine: "Serving HTTP" in controls.logs(machine, 5))

@@ -9,7 +9,6 @@ import pytest
 
 from pulumi_standfast import certificates
 from standfast import DeferredError
-from standfast.fleet import Fleet
 from tests.support.project import wait_for
 
 
@@ -73,7 +72,7 @@ def test_an_expired_certificate_or_an_alarm_is_a_condition_and_replaces_nothing(
     wait_for(lambda: "alarm" in {condition.type for condition in project.status().conditions})
 
     node = project.followers()[0]
-    authority = Fleet(project.driver()._state(), print).records["main"].credentials.authority
+    authority = project.credentials().authority
     monkeypatch.setattr(certificates, "LEAF_VALIDITY", -timedelta(minutes=1))
     expired = certificates.issue(authority, "Standfast node", ["127.0.0.1"])
     (project.machine(node) / "inbox/node.pem").write_text(expired.certificate + expired.key)

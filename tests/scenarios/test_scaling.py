@@ -70,6 +70,7 @@ def test_p3_plain_pulumi_rolls_an_edit_new_nodes_first(project):
     assert project.converged(3) == ["main-4", "main-5", "main-6"]
     assert (project.machine("main-5") / "generation").read_text() == "new\n"
     outputs = json.loads(project.pulumi("stack", "output", "--json").stdout)["clusters"]["main"]
+    assert outputs.pop("service_certificate").startswith("-----BEGIN CERTIFICATE-----")
     assert outputs == {
         "name": "main",
         "infra_type": "local",

@@ -8,7 +8,6 @@ import pytest
 from pulumi_standfast import certificates, programs
 from pulumi_standfast.clouds.local import ports, processes
 from standfast import DeferredError, RefusedError
-from standfast.fleet import Fleet
 from tests.support.project import steps, wait_for
 
 
@@ -38,10 +37,6 @@ def start_etcd(project, name, authority, client_port=None, peer_port=None, **fla
     return folder
 
 
-def authority_of(project):
-    return Fleet(project.driver()._state(), print).records["main"].credentials.authority
-
-
 def conditions(project):
     return {condition.type for condition in project.status().conditions}
 
@@ -51,7 +46,7 @@ def add_stranger(project, *flags):
     said = project.change_members("add", "stranger", f"--peer-urls=https://127.0.0.1:{peer_port}", *flags)
     peers = said.partition('ETCD_INITIAL_CLUSTER="')[2].partition('"')[0]
     arguments = {"peer_port": peer_port, "initial_cluster": peers, "initial_cluster_state": "existing"}
-    return start_etcd(project, "stranger", authority_of(project), **arguments)
+    return start_etcd(project, "stranger", project.credentials().authority, **arguments)
 
 
 def test_m9_a_foreign_voter_is_reported_and_counted_but_never_removed(running):
@@ -90,7 +85,7 @@ def test_m15_another_cluster_at_a_nodes_address_stops_everything(running, issuer
     node = next(node for node in running.status().nodes if node.role == "voter")
     running.kill(node.name)
     ours = issuer == "the same authority"
-    authority = authority_of(running) if ours else certificates.new_credentials("other").authority
+    authority = running.credentials().authority if ours else certificates.new_credentials("other").authority
     impostor = start_etcd(running, "impostor", authority, client_port=node.address.rpartition(":")[2])
     wait_for(lambda: "identity_mismatch" in conditions(running))
 

@@ -33,7 +33,8 @@ Edit the file, or use `standfast up --set clusters.main.count=5` or `pulumi conf
 
 - A name starts with a letter and has up to 48 letters, digits, `-` and `_`.
 - A duration has a unit (`500ms`, `90s`, `1m30s`, `2h`) and is at most 24 hours.
-- Editing `engine`, `boot_script` or `dns_names` replaces every node, new ones first.
+- Editing `engine`, `boot_script` or `dns_names` replaces every node, new ones first. The exceptions are CCF's
+  keys from `application` on, which [describe the service](ccf.md#changing-a-network).
 """
 
 
@@ -52,16 +53,13 @@ def sections(model, path):
         "| key | default | meaning |",
         "|---|---|---|",
     ]
-    nested = []
+    nested, defaults = [], model.model_construct().model_dump(mode="json")
     for key, field in model.model_fields.items():
         below = f"{path}.{key}".lstrip(".") + (".NAME" if get_origin(field.annotation) is dict else "")
+        below += "[]" if get_origin(field.annotation) is tuple else ""
         inner = models_in(field.annotation)
         nested += [line for each in inner for line in sections(each, below)]
-        default = (
-            ""
-            if inner or field.is_required()
-            else shown(model.model_construct().model_dump(mode="json")[key])
-        )
+        default = "" if inner or field.is_required() else shown(defaults[key])
         choices = [f"`{choice}`" for choice in get_args(field.annotation) if isinstance(choice, str)]
         listed = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
         lines.append(f"| `{key}` | {default} | {field.description}{listed} |")

@@ -62,13 +62,16 @@ def pulumi_in(folder, *arguments, env=None, code=0):
 
 
 class Project:
+    template = "local"
+    writer = Writer
+
     def __init__(self, folder, home):
         self.folder, self.home = folder, home
         self.events = []
 
     @classmethod
     def create(cls, folder, home):
-        scaffold.initialize(folder, scaffold.files_for(folder, "local", None), None)
+        scaffold.initialize(folder, scaffold.files_for(folder, cls.template, None), None)
         project = cls(folder, home)
         project.configure(health={"grace": "2s"})
         return project
@@ -144,7 +147,7 @@ class Project:
     @contextmanager
     def writing(self, cluster="main", *, unnoticed=False):
         """A client writes throughout. Afterwards, every write that was acknowledged must be there."""
-        with Writer(self.driver().env(cluster)) as writer:
+        with self.writer(self.driver().env(cluster)) as writer:
             yield writer
             before = len(writer.acknowledged)
             wait_for(lambda: len(writer.acknowledged) > before + 5)
@@ -158,6 +161,12 @@ class Project:
             return writer
 
     # What there is
+
+    def live(self):
+        return self.driver()._fleet().live["main"]
+
+    def credentials(self):
+        return self.driver()._fleet().records["main"].credentials
 
     def state(self):
         return json.loads(self.pulumi("stack", "export").stdout)

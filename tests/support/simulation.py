@@ -80,6 +80,7 @@ class World:
                 primary=name == self.primary,
                 up=votes and name not in self.dead,
                 missed=votes and name in self.dead,
+                blocks_joins=not votes or name in self.dead,
             )
             for name, votes in self.members.items()
         ]

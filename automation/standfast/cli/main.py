@@ -85,6 +85,8 @@ def init(
         call.offer_missing_programs()
         project.initialize(call.folder, files, call.stack)
         done = f"Wrote a project in {call.folder}. Keep .standfast/: it has the state and its passphrase."
+        if advice := project.advice(template):
+            call.say(advice)
         document = {"folder": str(call.folder), "files": list(files)}
         call.show(document, lambda out: out.print(f"{done}\nNext: standfast up", soft_wrap=True))
 

@@ -23,6 +23,7 @@ program={program}
 if [ ! -e {booted} ]; then
     sh -e boot.sh </dev/null || fail "the boot script failed with status $?"
     command -v "$program" >/dev/null || fail "$program is not there"
+    {preparation}
     : >{booted}
 fi
 until [ -e {inbox}/{arguments} ]; do
@@ -34,7 +35,7 @@ if [ -e {started} ]; then
     {restartable} || fail "this program cannot be started twice"
 {data_checks}fi
 : >{started}
-set -- {fixed_arguments}
+{exports}set -- {fixed_arguments}
 while IFS= read -r argument; do set -- "$@" "$argument"; done <{inbox}/{arguments}
 exec "$program" "$@"
 """
@@ -46,6 +47,8 @@ def boot_files(workload: Workload) -> dict[str, str]:
     launcher = _SCRIPT.format(
         program=shlex.quote(workload.program),
         fixed_arguments=shlex.join(workload.arguments),
+        preparation=workload.preparation,
+        exports="".join(f"export {name}={shlex.quote(value)}\n" for name, value in workload.environment),
         restartable="true" if workload.restartable else "false",
         data_checks="".join(check.format(shlex.quote(path)) for path in workload.data),
         booted=BOOTED,

@@ -7,8 +7,10 @@ from typing import Protocol
 
 from pulumi_standfast.credentials import Credentials
 from pulumi_standfast.errors import StandfastError
+from pulumi_standfast.folders import write_private
 from pulumi_standfast.planning.observation import Observation
 from pulumi_standfast.planning.roster import NodeSpec, Roster
+from pulumi_standfast.spec.engines import EngineSpec
 from pulumi_standfast.workload import Balancer, Inbox, Machine, Workload
 
 # The longest that one question to a node may take. A frozen node accepts connections and never answers.
@@ -19,15 +21,33 @@ class NotYetError(StandfastError):
     """The engine did not make a change, or may not have. Observe again before trying again."""
 
 
+class Disks(Protocol):
+    """What an engine may do to its nodes' machines, on whatever cloud. Paths start at a machine's folder."""
+
+    def deliver(self, node: str, inbox: Inbox) -> None: ...
+
+    def read(self, node: str, path: str) -> bytes | None: ...
+
+    def write(self, node: str, path: str, content: bytes) -> None: ...
+
+    def files(self, node: str, folder: str) -> list[str]: ...
+
+    def discard(self, node: str) -> None: ...
+
+
 @dataclass(frozen=True)
 class Access:
     roster: Roster
     machines: Mapping[str, Machine]
     balancers: Sequence[Balancer]
     credentials: Credentials
-    deliver: Callable[[str, Inbox], None]
-    # Reads a file from a node's folder: None if there is none.
-    read: Callable[[str, str], str | None]
+    # The certificate of each named client.
+    clients: Mapping[str, str]
+    # The engine's own. What it writes here during Admission is kept in the state.
+    notes: dict[str, str]
+    disks: Disks
+    say: Callable[[str], None]
+    warn: Callable[[str], None]
 
     def hosts(self, node: str) -> list[str]:
         """Every name under which a client may reach this node."""
@@ -41,13 +61,24 @@ class Engine(Protocol):
     def __init__(self, access: Access) -> None: ...
 
     @staticmethod
+    def checked(spec: EngineSpec, field: str, *, founded: bool) -> EngineSpec:
+        """Check the files and keys that the spec names, and fill in what follows from them."""
+
+    @staticmethod
     def workload(spec: NodeSpec) -> Workload: ...
 
-    def check_credentials(self) -> None:
+    @staticmethod
+    def service_certificate(credentials: Credentials, notes: Mapping[str, str]) -> str | None:
+        """What clients verify the nodes against. None until that is known."""
+
+    def check_credentials(self, seen: Observation) -> None:
         """Raise unless the stack holds what a membership change needs."""
 
     def observe(self) -> Observation:
-        """Ask every node at once, and prove quorum. The caller adds what the cloud says."""
+        """Ask every node at once, by reads alone. The caller adds what the cloud says."""
+
+    def prove_quorum(self, seen: Observation) -> None:
+        """Raise NotYetError unless the quorum is proved well enough for a change of membership."""
 
     def found(self, seen: Observation) -> None:
         """Start a new cluster, or go on with a founding that was interrupted."""
@@ -61,8 +92,22 @@ class Engine(Protocol):
 
     def remove(self, node: str, seen: Observation) -> None: ...
 
+    def maintain(self, seen: Observation) -> None:
+        """With every staying node voting, and before any leaves: bring the service itself to its spec."""
+
+    def tidy(self, seen: Observation) -> list[str]:
+        """Delete the records of retired nodes whose machines are gone, and name them."""
+
     def serves(self, balancer: Balancer) -> bool:
         """Whether a request through the load balancer reaches a quorum of this cluster."""
 
     def client_environment(self, folder: Path) -> dict[str, str]:
         """The variables for the engine's own client. Key files go in `folder`."""
+
+
+def exported(files: Mapping[str, str | None], folder: Path) -> dict[str, str]:
+    """Write each variable's PEM text to a private file, and return the variables with the paths."""
+    paths = {variable: folder / f"{variable.lower()}.pem" for variable, text in files.items() if text}
+    for variable, path in paths.items():
+        write_private(path, files[variable] or "")
+    return {variable: str(path) for variable, path in paths.items()}

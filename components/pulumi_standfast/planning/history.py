@@ -12,6 +12,7 @@ class Outcome(Stored):
 
     revision: int
     identity: str | None = None
+    notes: dict[str, str] = {}
     voters: tuple[str, ...] = ()
     # Nodes that can never serve, and why.
     lost: dict[str, str] = {}
@@ -39,6 +40,7 @@ class History(Frozen):
         nodes = [self._updated(node) for node in self.roster.nodes]
         return self.roster.but(
             identity=self.roster.identity or (self.admission.identity if self.admission else None),
+            notes=self.admission.notes if self.admission else self.roster.notes,
             next_ordinal=max(self.roster.next_ordinal, self.highest_ordinal + 1),
             nodes=tuple(node for node in nodes if not node.retired or node.name in self.machines),
         )

@@ -29,6 +29,13 @@ class Remove:
 
 
 @dataclass(frozen=True)
+class Maintain:
+    """The engine's turn, once every staying node votes. It concerns no one node."""
+
+    node: None = None
+
+
+@dataclass(frozen=True)
 class Await:
     """New nodes need time. If they take too long, they are lost."""
 
@@ -50,7 +57,7 @@ class Lost:
     nodes: dict[str, str] = field(hash=False)
 
 
-Change = Join | Promote | HandOver | Remove
+Change = Join | Promote | HandOver | Remove | Maintain
 Move = Change | Await | Blocked | Lost
 
 
@@ -62,10 +69,13 @@ def loss(node: Node, seen: Observation) -> str | None:
         return "its machine is gone"
     if has_voted and machine.data_missing:
         return "its disk has lost its data"
-    if seen.quorum and member is None and (node.admitted or machine.has_inbox):
+    was_added = machine.has_inbox and not seen.traits.registers_itself
+    if seen.quorum and member is None and (node.admitted or was_added):
         return "it is no longer a member"
     if machine.phase == "stopped" and not node.admitted:
         return "it stopped before it could join"
+    if machine.phase == "stopped" and not seen.traits.restartable:
+        return "it has stopped, and this engine cannot start a node again"
     return None
 
 
@@ -112,8 +122,10 @@ def next_admission(roster: Roster, seen: Observation) -> Move | None:
     newcomers = [node.name for node in roster.staying if node.name not in staying]
     if not newcomers:
         return None
+    if starting := tuple(name for name in newcomers if seen.machine(name).has_inbox):
+        return Await(starting, "joining")
     for member in seen.members:
-        if member.node is None and not member.up:
+        if member.node is None and member.blocks_joins:
             return Blocked(
                 f"{member.label} was not made by Standfast and is not a working voter, and no node can join "
                 "beside it. Standfast never removes such a member: repair it, or remove it yourself."
@@ -148,7 +160,7 @@ def never_joined(roster: Roster, seen: Observation) -> list[str]:
         if not seen.machine(name).has_inbox:
             return True
         # A founding that failed. No client was ever given its address.
-        return roster.identity is None and not seen.report(name).answered
+        return roster.identity is None and seen.report(name).identity is None
 
     failed = [node.name for node in roster.nodes if node.given_up and not node.admitted]
     return [name for name in failed if seen.machine(name).phase != "gone" and outside(name)]

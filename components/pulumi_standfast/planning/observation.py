@@ -32,13 +32,25 @@ class Member(Frozen):
     up: bool = False
     # Its peers have lost touch with it too.
     missed: bool = False
+    # While it is there, the engine lets no node join.
+    blocks_joins: bool = False
 
     @property
     def label(self) -> str:
         return self.node or f"member {self.id} at {self.address}"
 
 
+class Traits(Frozen):
+    """The ways in which engines differ, as far as the moves depend on them."""
+
+    # A node that stopped can be started again from its disk.
+    restartable: bool = True
+    # A node becomes a member by asking, after it has started, and not by being added before.
+    registers_itself: bool = False
+
+
 class Observation(Frozen):
+    traits: Traits = Traits()
     quorum: bool = False
     members: tuple[Member, ...] = ()
     reports: dict[str, Report] = {}

@@ -19,7 +19,10 @@ def first_roster(cluster: str, uid: str, spec: ClusterSpec, sites: Sites) -> Ros
     return _arrange(blank, spec, sites, Verdicts(revision=0))
 
 
-def next_roster(history: History, spec: ClusterSpec, sites: Sites, verdicts: Verdicts | None) -> Roster:
+def next_roster(
+    history: History, spec: ClusterSpec, sites: Sites, verdicts: Verdicts | None, now: str = ""
+) -> Roster:
+    """`now` is the time in ISO 8601 and UTC."""
     recorded, present = history.roster, history.present()
     seen = verdicts or Verdicts(revision=recorded.revision)
     if seen.revision != recorded.revision:
@@ -28,11 +31,12 @@ def next_roster(history: History, spec: ClusterSpec, sites: Sites, verdicts: Ver
             f"(revision {seen.revision}, now {recorded.revision}). Nothing was changed; run it again."
         )
     if seen.hold:
-        # A cluster without quorum must still be able to record that it may be dropped.
-        return recorded.but(spec=recorded.spec.but(allow_delete=spec.allow_delete))
+        # These two edits may be the only way out of the hold.
+        engine = recorded.spec.engine.signing_as(spec.engine)
+        return recorded.but(spec=recorded.spec.but(allow_delete=spec.allow_delete, engine=engine))
     _refuse_losing_data(present, spec, sites)
     planned = _arrange(present, spec, sites, seen)
-    if history.settled and _layout(planned) == _layout(recorded):
+    if history.settled and _layout(planned) == _layout(recorded) and not present.upkeep_due(now):
         # The revision stays, so no step runs and no node is contacted.
         return recorded.but(spec=spec, sites={**recorded.sites, **sites}, remaining=planned.remaining)
     return planned
@@ -63,7 +67,9 @@ def warnings(roster: Roster) -> list[str]:
 
 def _layout(roster: Roster) -> object:
     """Everything that Admission and Retirement act on."""
-    return [node.name for node in roster.staying], roster.spec.sites, roster.spec.load_balancer
+    spec = roster.spec
+    clients = sorted(spec.clients) if spec.engine.registers_clients else None
+    return [node.name for node in roster.staying], spec.sites, spec.load_balancer, spec.engine, clients
 
 
 def _refuse_losing_data(present: Roster, spec: ClusterSpec, sites: Sites) -> None:
@@ -73,6 +79,12 @@ def _refuse_losing_data(present: Roster, spec: ClusterSpec, sites: Sites) -> Non
             f"clusters.{name}.engine.kind: a cluster cannot change from {present.spec.engine.kind} to "
             f"{spec.engine.kind}. Add a second cluster instead."
         )
+    for field in spec.engine.founding_fields if present.identity else ():
+        if getattr(spec.engine, field) != getattr(present.spec.engine, field):
+            raise RefusedError(
+                f"clusters.{name}.engine.{field}: is read only when the cluster is founded, so the edit "
+                "would do nothing. Undo it, and make the change through its governance."
+            )
     for site, wanted in sites.items():
         before = present.sites.get(site, wanted)
         edited = [field for field, value in wanted.place.items() if before.place.get(field) != value]

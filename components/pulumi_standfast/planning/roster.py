@@ -8,6 +8,9 @@ from pulumi_standfast.spec.engines import EngineSpec
 from pulumi_standfast.spec.sites import SiteSpec
 from pulumi_standfast.stored import Stored
 
+# The note in which an engine says when it next has something to renew, in ISO 8601.
+UPKEEP_DUE = "upkeep_due"
+
 
 class NodeSpec(Frozen):
     """The part of a cluster's spec that is frozen in a node."""
@@ -20,7 +23,7 @@ class NodeSpec(Frozen):
     @classmethod
     def of(cls, spec: ClusterSpec, site: SiteSpec) -> Self:
         return cls(
-            engine=spec.engine,
+            engine=spec.engine.of_node(),
             boot_script=spec.boot_script,
             dns_names=tuple(sorted(spec.dns_names)),
             place=site.place,
@@ -67,6 +70,8 @@ class Roster(Stored):
     revision: int
     # The engine's own name for the cluster, pinned when it was founded.
     identity: str | None = None
+    # What the engine has learnt, and wants to know again in later updates.
+    notes: dict[str, str] = {}
     next_ordinal: int
     spec: ClusterSpec
     sites: dict[str, SiteSpec]
@@ -85,6 +90,9 @@ class Roster(Stored):
     @property
     def infra_type(self) -> str:
         return "+".join(sorted({self.sites[site].cloud for site in self.spec.sites}))
+
+    def upkeep_due(self, now: str) -> bool:
+        return UPKEEP_DUE in self.notes and self.notes[UPKEEP_DUE] <= now
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from pulumi_standfast.spec.engines import EngineSpec, EtcdSpec
+from pulumi_standfast.spec.engines import EngineSpec
+from pulumi_standfast.spec.etcd import EtcdSpec
 from pulumi_standfast.spec.fields import DnsNames, Names, Seconds, Spec, Text, whole_number
 
 MAX_COUNT = 9

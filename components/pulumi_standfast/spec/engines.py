@@ -1,52 +1,11 @@
 """The `engine` of a cluster."""
 
-import json
-import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
-from pulumi_standfast.spec.fields import AbsolutePath, Spec, Text, Version, wrong_key
-
-# Flags that Standfast sets itself, or that would break one of its promises.
-_RESERVED_ETCD_FLAGS = re.compile(
-    r"name|config-file|(data|wal)-dir|log-level|force-new-cluster.*|strict-reconfig-check|unsafe-no-fsync"
-    r"|(listen|advertise|initial-advertise|initial-cluster|discovery|proxy).*"
-    r"|(peer-)?(auto-tls|client-cert-auth|trusted-ca-file|(client-)?(cert|key)-file|cert-allowed-.*)"
-)
-
-
-def _flag_value(value: Any) -> Any:
-    # 5 and "5" must be the same spec, or rewriting one as the other would replace every node.
-    return json.dumps(value) if isinstance(value, bool | int | float) else value
-
-
-class EtcdSpec(Spec):
-    kind: Literal["etcd"] = Field("etcd", description="The engine.")
-    version: Version | None = Field(
-        None,
-        description='The version that new nodes must run, in quotes: `"3.5"` or `"3.5.16"`. '
-        "Without it, any version will do.",
-    )
-    binary: AbsolutePath | None = Field(
-        None, description="The path of the program on the node. Without it, the `etcd` on PATH."
-    )
-    log_level: Literal["debug", "info", "warn", "error"] = Field("info", description="etcd's log level.")
-    settings: dict[str, Annotated[Text, BeforeValidator(_flag_value)]] = Field(
-        {},
-        description="More etcd flags, without their dashes: `{quota-backend-bytes: 8589934592}`. "
-        "Flags for names, addresses, folders, TLS and bootstrapping are refused.",
-    )
-
-    @field_validator("settings")
-    @classmethod
-    def _refuse_reserved_flags(cls, settings: dict[str, str]) -> dict[str, str]:
-        for flag in settings:
-            if not re.fullmatch(r"[a-z][a-z0-9-]*", flag):
-                raise wrong_key(flag, "is not an etcd flag. Write it like `snapshot-count`.")
-            if _RESERVED_ETCD_FLAGS.fullmatch(flag):
-                raise wrong_key(flag, "is a flag that Standfast has to control. Remove it.")
-        return settings
+from pulumi_standfast.spec.ccf import CcfSpec
+from pulumi_standfast.spec.etcd import EtcdSpec
 
 
 def _with_kind(given: Any) -> Any:
@@ -55,4 +14,4 @@ def _with_kind(given: Any) -> Any:
     return {"kind": "etcd", **given} if isinstance(given, dict) else given
 
 
-EngineSpec = Annotated[EtcdSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)]
+EngineSpec = Annotated[EtcdSpec | CcfSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)]

@@ -71,7 +71,9 @@ def _machines(props: Props) -> dict[str, Machine]:
 
 def _run(props: Props, roster: Roster, step: Callable[[Membership], None]) -> dict[str, Any]:
     balancers = tuple(map(Balancer.load, props["balancers"]))
-    live = LiveCluster(roster, _machines(props), balancers, Credentials.load(props["credentials"]), tell)
+    live = LiveCluster(
+        roster, _machines(props), balancers, Credentials.load(props["credentials"]), tell, props["clients"]
+    )
     membership = Membership(live)
     outcome = Outcome(revision=roster.revision, balancers=balancers)
     try:
@@ -80,5 +82,7 @@ def _run(props: Props, roster: Roster, step: Callable[[Membership], None]) -> di
         lost = error.nodes if isinstance(error, NodesLostError) else {}
         outcome = outcome.but(problem=Problem.of(error), lost=lost)
     return {
-        "outcome": outcome.but(identity=live.roster.identity, voters=tuple(sorted(membership.voters))).dump()
+        "outcome": outcome.but(
+            identity=live.roster.identity, notes=live.notes, voters=tuple(sorted(membership.voters))
+        ).dump()
     }

@@ -50,9 +50,15 @@ class LocalControls:
     def logs(self, machine: Machine, lines: int) -> str:
         return processes.log_tail(Path(machine.id), lines)
 
-    def read(self, machine: Machine, path: str) -> str | None:
+    def read(self, machine: Machine, path: str) -> bytes | None:
         file = Path(machine.id, path)
-        return file.read_text() if file.exists() else None
+        return file.read_bytes() if file.exists() else None
+
+    def write(self, machine: Machine, path: str, content: bytes) -> None:
+        write_private(Path(machine.id, path), content)
+
+    def files(self, machine: Machine, folder: str) -> list[str]:
+        return sorted(file.name for file in Path(machine.id, folder).glob("*"))
 
     def deliver(self, machine: Machine, inbox: Inbox) -> None:
         for path, text in launcher.inbox_files(inbox).items():

@@ -43,7 +43,7 @@ listen nodes
     timeout server 24d
     timeout check 1s
     {check}
-    default-server check inter 1s downinter 200ms fall 3 rise 1 on-marked-down shutdown-sessions
+    default-server check {tls}inter 1s downinter 200ms fall 3 rise 1 on-marked-down shutdown-sessions
 {servers}
 """
 
@@ -97,6 +97,8 @@ class HAProxy:
         return _TEMPLATE.format(
             socket=_SOCKET,
             address=self._balancer.address,
+            # The probe only asks whether to send traffic. Clients verify the node themselves.
+            tls="check-ssl verify none " if self._probe and self._probe.tls else "",
             check=f"option httpchk GET {self._probe.path}" if self._probe else "",
             servers="\n".join(f"    server slot{number} {server}" for number, server in enumerate(servers)),
         )

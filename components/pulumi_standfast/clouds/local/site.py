@@ -48,7 +48,8 @@ class LocalSite(pulumi.ComponentResource):
                 return  # The boot script may be what installs it.
             if program in programs.INSTALLABLE:
                 programs.require(program)
-            raise BadInputError(f"{field}.binary: there is no program at {program}. Give the path of one.")
+            remedy = workload.how_to_get or "Give the path of one."
+            raise BadInputError(f"{field}.binary: there is no program at {program}. {remedy}")
         if workload.trial:
             _try_out(program, workload, field)
 

@@ -1,20 +1,21 @@
 """Founds an etcd cluster and changes its membership."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import grpc
 
 from pulumi_standfast import certificates
+from pulumi_standfast.credentials import Credentials
 from pulumi_standfast.engines.etcd import workload
 from pulumi_standfast.engines.etcd.api import Connection
 from pulumi_standfast.engines.etcd.observe import observe
-from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access, NotYetError
+from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access, NotYetError, exported
 from pulumi_standfast.errors import RefusedError
-from pulumi_standfast.folders import write_private
 from pulumi_standfast.planning.observation import Observation
 from pulumi_standfast.planning.roster import NodeSpec
+from pulumi_standfast.spec.engines import EngineSpec
 from pulumi_standfast.workload import Balancer, Workload
 
 _CHANGE_TIMEOUT = 8.0
@@ -27,10 +28,18 @@ class Etcd:
         self._access = access
 
     @staticmethod
+    def checked(spec: EngineSpec, field: str, *, founded: bool) -> EngineSpec:
+        return spec
+
+    @staticmethod
+    def service_certificate(credentials: Credentials, notes: Mapping[str, str]) -> str | None:
+        return credentials.authority.certificate
+
+    @staticmethod
     def workload(spec: NodeSpec) -> Workload:
         return workload.workload(spec)
 
-    def check_credentials(self) -> None:
+    def check_credentials(self, seen: Observation) -> None:
         credentials = self._access.credentials
         for name, pair in (
             ("certificate authority", credentials.authority),
@@ -45,6 +54,9 @@ class Etcd:
     def observe(self) -> Observation:
         return observe(self._access)
 
+    def prove_quorum(self, seen: Observation) -> None:
+        """The observation has done so, with a linearizable read."""
+
     def found(self, seen: Observation) -> None:
         roster, machines = self._access.roster, self._access.machines
         # Founders must agree on who they are, so a founding that has begun keeps its list.
@@ -53,7 +65,7 @@ class Etcd:
         peers = peers or {node.name: machines[node.name].url("peer") for node in roster.staying}
         for name in peers:
             if name in machines and seen.machine(name).phase == "waiting":
-                self._access.deliver(name, workload.inbox(self._access, name, peers, founding=True))
+                self._access.disks.deliver(name, workload.inbox(self._access, name, peers, founding=True))
 
     def join(self, node: str, seen: Observation) -> None:
         url = self._access.machines[node].url("peer")
@@ -61,7 +73,7 @@ class Etcd:
             self._change("Cluster/MemberAdd", self._witnesses(seen), peers=[url], learner=True)
         # A joiner's list must have the members' addresses. Of the names, only its own matters.
         peers = {member.node or member.id: member.address for member in seen.members} | {node: url}
-        self._access.deliver(node, workload.inbox(self._access, node, peers, founding=False))
+        self._access.disks.deliver(node, workload.inbox(self._access, node, peers, founding=False))
 
     def promote(self, node: str, seen: Observation) -> None:
         # etcd itself asks only for 90% of the log, which in a long log is far behind.
@@ -79,6 +91,13 @@ class Etcd:
         others = [name for name in self._witnesses(seen) if name != node]
         self._change("Cluster/MemberRemove", others, id=_id(node, seen))
 
+    def maintain(self, seen: Observation) -> None:
+        """All of etcd's spec is in its nodes."""
+
+    def tidy(self, seen: Observation) -> list[str]:
+        """etcd keeps no record of a member that was removed."""
+        return []
+
     def serves(self, balancer: Balancer) -> bool:
         try:
             with Connection(balancer.address, self._access.credentials) as cluster:
@@ -89,16 +108,12 @@ class Etcd:
     def client_environment(self, folder: Path) -> dict[str, str]:
         credentials = self._access.credentials
         files = {
-            "CACERT": credentials.authority.certificate,
-            "CERT": credentials.operator.certificate,
-            "KEY": credentials.operator.key,
+            "ETCDCTL_CACERT": credentials.authority.certificate,
+            "ETCDCTL_CERT": credentials.operator.certificate,
+            "ETCDCTL_KEY": credentials.operator.key,
         }
-        environment = {"ETCDCTL_ENDPOINTS": ",".join(balancer.url for balancer in self._access.balancers)}
-        for name, text in files.items():
-            path = folder / f"{name.lower()}.pem"
-            write_private(path, text)
-            environment[f"ETCDCTL_{name}"] = str(path)
-        return environment
+        endpoints = ",".join(balancer.url for balancer in self._access.balancers)
+        return {"ETCDCTL_ENDPOINTS": endpoints} | exported(files, folder)
 
     def _witnesses(self, seen: Observation) -> list[str]:
         """The voters that serve, oldest first: etcd trusts only connections that are 5 s old."""

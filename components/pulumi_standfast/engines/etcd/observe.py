@@ -84,6 +84,8 @@ def _member(access: Access, listed: Any, leader: int, serving: list[str]) -> Mem
         voter=not listed.learner,
         primary=listed.id == leader,
         up=node in serving,
+        # etcd takes one learner at a time.
+        blocks_joins=listed.learner,
     )
 
 
@@ -96,7 +98,9 @@ def _as_peers_see(member: Member, views: list[set[str]]) -> Member:
     if member.up or not member.voter:
         return member
     in_touch = any(member.id in view for view in views)
-    return member.but(up=in_touch and member.node is None, missed=bool(views) and not in_touch)
+    return member.but(
+        up=in_touch and member.node is None, missed=bool(views) and not in_touch, blocks_joins=not in_touch
+    )
 
 
 def _active_peers(access: Access, node: str) -> set[str] | None:

@@ -6,6 +6,7 @@ from pulumi_standfast import certificates
 from pulumi_standfast.boot.launcher import ARGUMENTS, INBOX
 from pulumi_standfast.engines.protocol import Access
 from pulumi_standfast.planning.roster import NodeSpec
+from pulumi_standfast.spec.etcd import EtcdSpec
 from pulumi_standfast.workload import Inbox, Probe, Workload
 
 # Clients' certificates come from the same authority, so the peer port lets in this name alone.
@@ -18,17 +19,19 @@ _PEERS_FLAG = "--initial-cluster="
 
 
 def workload(spec: NodeSpec) -> Workload:
-    flags = {"data-dir": "data", "logger": "zap", "log-level": spec.engine.log_level, "pre-vote": "true"}
+    engine = spec.engine
+    assert isinstance(engine, EtcdSpec)
+    flags = {"data-dir": "data", "logger": "zap", "log-level": engine.log_level, "pre-vote": "true"}
     for side in ("", "peer-"):
         flags[f"{side}client-cert-auth"] = "true"
         flags[f"{side}trusted-ca-file"] = f"{INBOX}/{_AUTHORITY}"
         flags[f"{side}cert-file"] = flags[f"{side}key-file"] = f"{INBOX}/{_IDENTITY}"
     flags["peer-cert-allowed-cn"] = _PEER_NAME
     return Workload(
-        program=spec.engine.binary or "etcd",
-        version=spec.engine.version,
-        arguments=_arguments(flags | spec.engine.settings),
-        trial=(*_arguments(spec.engine.settings), "--version"),
+        program=engine.binary or "etcd",
+        version=engine.version,
+        arguments=_arguments(flags | engine.settings),
+        trial=(*_arguments(engine.settings), "--version"),
         boot_script=spec.boot_script,
         ports=("client", "peer", "probe"),
         # A full cluster must stay reachable, or nobody could delete anything from it.
@@ -59,7 +62,7 @@ def inbox(access: Access, node: str, peers: Mapping[str, str], *, founding: bool
 
 def delivered_peers(access: Access, node: str) -> dict[str, str]:
     """The peers that this node's inbox names."""
-    lines = (access.read(node, f"{INBOX}/{ARGUMENTS}") or "").splitlines()
+    lines = (access.disks.read(node, f"{INBOX}/{ARGUMENTS}") or b"").decode().splitlines()
     listed = [line.removeprefix(_PEERS_FLAG) for line in lines if line.startswith(_PEERS_FLAG)]
     return dict(peer.split("=", 1) for peers in listed for peer in peers.split(","))
 

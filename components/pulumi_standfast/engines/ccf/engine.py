@@ -1,0 +1,225 @@
+"""Founds a CCF network and changes its membership, by governance."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pulumi_standfast.credentials import Credentials
+from pulumi_standfast.engines.ccf import checks, join_policy, ledger, observe, upkeep, workload
+from pulumi_standfast.engines.ccf.api import Connection, RejectedError, sequence_number
+from pulumi_standfast.engines.ccf.governance import (
+    COMMIT_TIMEOUT,
+    Governance,
+    action,
+    valid_for,
+    wait_for_commit,
+)
+from pulumi_standfast.engines.ccf.observe import SERVICE_CERTIFICATE, node_data
+from pulumi_standfast.engines.ccf.signers import signer_for
+from pulumi_standfast.engines.ccf.workload import ccf_spec
+from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access, NotYetError, exported
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.planning.observation import Observation
+from pulumi_standfast.planning.roster import NodeSpec
+from pulumi_standfast.spec.ccf import CcfSpec
+from pulumi_standfast.spec.engines import EngineSpec
+from pulumi_standfast.workload import Balancer, Workload
+
+
+class Ccf:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._spec = ccf_spec(access.roster.spec)
+        self._signer = signer_for(self._spec.signer, access.credentials.operator)
+        self._snapshot_asked_for = False
+
+    @staticmethod
+    def checked(spec: EngineSpec, field: str, *, founded: bool) -> EngineSpec:
+        assert isinstance(spec, CcfSpec)
+        return checks.checked(spec, field, founded=founded)
+
+    @staticmethod
+    def workload(spec: NodeSpec) -> Workload:
+        return workload.workload(spec)
+
+    @staticmethod
+    def service_certificate(credentials: Credentials, notes: Mapping[str, str]) -> str | None:
+        return notes.get(SERVICE_CERTIFICATE)
+
+    def check_credentials(self, seen: Observation) -> None:
+        flaw = self._signer.flaw()
+        if not flaw and seen.quorum:
+            with suppress(NotYetError), self._governance(seen) as governance:
+                status = governance.membership()
+                if status is None or (status != "Active" and not _opening(governance.node)):
+                    flaw = "its member has not acknowledged the service" if status else "it is not a member's"
+        if flaw:
+            raise RefusedError(
+                f"the signer cannot be used: {flaw}. Nothing was changed. "
+                "Set `engine.signer` to an active member."
+            )
+
+    def observe(self) -> Observation:
+        return observe.observe(self._access)
+
+    def prove_quorum(self, seen: Observation) -> None:
+        with self._governance(seen) as governance:
+            if governance.membership() == "Accepted" and _opening(governance.node):
+                governance.activate()
+            else:
+                governance.prove_quorum()
+
+    def found(self, seen: Observation) -> None:
+        staying = self._access.roster.staying
+        if not any(seen.machine(node.name).has_inbox for node in staying):
+            inbox = workload.start_inbox(self._access, staying[0].name, self._signer.certificate)
+            self._access.disks.deliver(staying[0].name, inbox)
+
+    def join(self, node: str, seen: Observation) -> None:
+        access = self._access
+        with self._governance(seen) as governance:
+            primary = governance.node
+            joiners = [node]
+            if _opening(primary):
+                # They are trusted as they come, with no proposal, so all can come at once.
+                joiners = [n.name for n in access.roster.staying if seen.machine(n.name).phase == "waiting"]
+            for name in joiners:
+                spec, policy = (
+                    ccf_spec(access.roster.node(name).spec),
+                    primary.get("/gov/service/join-policy"),
+                )
+                if actions := join_policy.to_allow(spec, workload.claims(access, name), policy):
+                    governance.enact(actions)
+            snapshot = self._has_snapshot(governance, node)
+            target = observe.client_address(primary.get("/node/network/nodes/primary"))
+        for name in joiners:
+            inbox = workload.join_inbox(
+                access, name, access.notes[SERVICE_CERTIFICATE], target, snapshot=snapshot
+            )
+            access.disks.deliver(name, inbox)
+
+    def promote(self, node: str, seen: Observation) -> None:
+        id_ = observe.node_id(self._access, node)
+        with self._governance(seen) as governance:
+            if governance.node.get(f"/node/network/nodes/{id_}")["status"] != "Pending":
+                raise NotYetError(f"{node} is not Pending")
+            validity = valid_for(self._spec.certificate_days)
+            governance.enact([action("transition_node_to_trusted", node_id=id_, **validity)])
+
+    def hand_over(self, node: str, successor: str, seen: Observation) -> None:
+        # CCF has no transfer of leadership. A primary that is retired serves until that is committed.
+        self.remove(node, seen)
+
+    def remove(self, node: str, seen: Observation) -> None:
+        id_ = next(member.id for member in seen.members if member.node == node)
+        with self._governance(seen) as governance:
+            records = {
+                record["node_id"]: record for record in governance.node.get("/node/network/nodes")["nodes"]
+            }
+            leaver = records.pop(id_, None)
+            if leaver is None or leaver["status"] == "Retired":
+                raise NotYetError("it is retired, and will soon be removable")
+            if leaver["status"] == "Pending":
+                governance.withdraw_trust(id_)
+                if governance.node.get(f"/node/network/nodes/{id_}")["status"] != "Pending":
+                    raise NotYetError("it has just been trusted")
+                # A Pending node that still runs would register again.
+                self._access.disks.discard(node)
+            governance.enact([action("remove_node", node_id=id_), *self._unattested(leaver, records, seen)])
+
+    def maintain(self, seen: Observation) -> None:
+        ledger.spread_history(self._access)
+        with self._governance(seen) as governance:
+            upkeep.maintain(self._access, governance, seen)
+        names = {f"node:{node.name}" for node in self._access.roster.nodes}
+        for note in [note for note in self._access.notes if note.startswith("node:") and note not in names]:
+            del self._access.notes[note]
+
+    def tidy(self, seen: Observation) -> list[str]:
+        tidied = []
+        with self._governance(seen) as governance:
+            for record in governance.node.get("/node/network/removable_nodes")["nodes"]:
+                data = node_data(record)
+                if (
+                    data.get("cluster") == self._access.roster.uid
+                    and seen.machine(data["name"]).phase == "gone"
+                ):
+                    deleted = governance.node.send("DELETE", f"/node/network/nodes/{record['node_id']}")
+                    wait_for_commit(governance.node, deleted)
+                    tidied.append(data["name"])
+        return tidied
+
+    def serves(self, balancer: Balancer) -> bool:
+        if SERVICE_CERTIFICATE not in self._access.notes:
+            return False
+        try:
+            with observe.to_address(self._access, balancer.address, ASK_TIMEOUT) as node:
+                network = node.get("/node/network")
+        except NotYetError:
+            return False
+        return bool(network["service_status"] == "Open" and network["primary_id"])
+
+    def client_environment(self, folder: Path) -> dict[str, str]:
+        credentials = self._access.credentials
+        files = {
+            "CCF_SERVICE_CERT": self._access.notes.get(SERVICE_CERTIFICATE),
+            "CCF_MEMBER_CERT": self._signer.certificate,
+            "CCF_MEMBER_KEY": None if self._spec.signer else credentials.operator.key,
+        }
+        return {"CCF_ENDPOINT": self._access.balancers[0].url} | exported(files, folder)
+
+    @contextmanager
+    def _governance(self, seen: Observation) -> Iterator[Governance]:
+        """On a connection of its own: CCF refuses one that has lived through an election."""
+        primary = seen.primary
+        if primary is None:
+            raise NotYetError("there is no primary")
+        if primary.node:
+            connection = observe.to_node(self._access, primary.node, COMMIT_TIMEOUT)
+        else:
+            connection = observe.to_address(self._access, primary.address, COMMIT_TIMEOUT)
+        with connection:
+            yield Governance(connection, self._signer)
+
+    def _has_snapshot(self, governance: Governance, joiner: str) -> bool:
+        """Whether the primary has a snapshot to start from. If its newest is old, have it take another."""
+        primary = governance.node
+        try:
+            name = primary.send("HEAD", "/node/snapshot").headers["location"].rpartition("/")[2]
+            taken_at = int(re.findall(r"[0-9]+", name)[0])
+        except RejectedError as error:
+            if error.status != 404:
+                raise
+            taken_at = 0
+        settings: Any = ccf_spec(self._access.roster.node(joiner).spec).settings
+        interval = int(settings.get("snapshots", {}).get("tx_count", workload.SNAPSHOT_INTERVAL))
+        if sequence_number(primary.get("/node/commit")["transaction_id"]) - taken_at <= 2 * interval:
+            self._snapshot_asked_for = False
+            return taken_at > 0
+        # Only a primary takes snapshots, so one that was elected lately has none.
+        if not self._snapshot_asked_for:
+            governance.enact([action("trigger_snapshot")])
+            self._snapshot_asked_for = True
+        raise NotYetError("the primary is taking a snapshot")
+
+    def _unattested(self, leaver: Any, others: dict[str, Any], seen: Observation) -> list[dict[str, Any]]:
+        """The actions that take out of the join policy what no other node attests, or is about to."""
+        access = self._access
+        remaining = [record for record in others.values() if record["status"] != "Retired"]
+        ours = {member.id for member in seen.members if member.node}
+        if any(record["status"] == "Trusted" and record["node_id"] not in ours for record in remaining):
+            return []  # What a stranger attests is not known.
+        attested = [node_data(record)["attests"] for record in remaining if record["node_id"] in ours]
+        booted = [
+            node.name
+            for node in access.roster.staying
+            if seen.machine(node.name).phase in ("waiting", "running")
+        ]
+        attested += [workload.claims(access, name) for name in booted]
+        return join_policy.to_drop(node_data(leaver).get("attests", {}), attested)
+
+
+def _opening(node: Connection) -> bool:
+    return bool(node.get("/node/network")["service_status"] == "Opening")

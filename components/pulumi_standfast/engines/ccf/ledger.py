@@ -1,0 +1,71 @@
+"""Gives every node the whole ledger.
+
+A node that starts from a snapshot has only what came after it, so the oldest chunks would otherwise go with
+the disks of the oldest nodes.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pulumi_standfast.engines.ccf.workload import HISTORY, LEDGER
+from pulumi_standfast.engines.protocol import Access, NotYetError
+
+_CHUNK = re.compile(r"ledger_(\d+)(?:-(\d+)\.committed|-\d+)?")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    node: str
+    folder: str
+    name: str
+    first: int
+    # None until the chunk is complete and committed.
+    last: int | None
+
+
+def spread_history(access: Access) -> None:
+    chunks = [chunk for node in access.machines for chunk in _chunks(access, node)]
+    for node in access.roster.staying:
+        own = [chunk for chunk in chunks if chunk.node == node.name]
+        starts_at = min((chunk.first for chunk in own if chunk.folder == LEDGER), default=None)
+        if starts_at is None:
+            raise NotYetError(f"{node.name} has not written its ledger yet")
+        for chunk in _covering(access, node.name, starts_at, chunks):
+            if chunk.node != node.name:
+                content = access.disks.read(chunk.node, f"{chunk.folder}/{chunk.name}")
+                if content is None:
+                    raise NotYetError(f"{chunk.name} has gone from {chunk.node}")
+                access.disks.write(node.name, f"{HISTORY}/{chunk.name}", content)
+
+
+def _covering(access: Access, node: str, end: int, chunks: list[Chunk]) -> Iterator[Chunk]:
+    """Committed chunks that hold every transaction before `end`: the node's own, where it has them."""
+    starting: dict[int, list[Chunk]] = {}
+    for chunk in chunks:
+        starting.setdefault(chunk.first, []).append(chunk)
+    wanted = 1
+    while wanted < end:
+        # Nodes cut the ledger at the same places, so the search is rarely needed.
+        holders = [chunk for chunk in starting.get(wanted, []) if chunk.last]
+        holders = holders or [chunk for chunk in chunks if chunk.first <= wanted <= (chunk.last or 0)]
+        if holders:
+            best = max(holders, key=lambda chunk: (chunk.node == node, chunk.last))
+            yield best
+            wanted = (best.last or 0) + 1
+        elif wanted in starting:
+            # A node has it, but has not marked it committed. Its disk must not go before it has.
+            raise NotYetError(
+                f"the ledger from {wanted} is on {starting[wanted][0].node} alone, and unfinished"
+            )
+        else:
+            resumes = min(first for first in starting if first > wanted)
+            access.warn(f"no node has transactions {wanted} to {resumes - 1} of the ledger any more")
+            wanted = resumes
+
+
+def _chunks(access: Access, node: str) -> Iterator[Chunk]:
+    for folder in (LEDGER, HISTORY):
+        for name in access.disks.files(node, folder):
+            if found := _CHUNK.fullmatch(name):
+                yield Chunk(node, folder, name, int(found[1]), int(found[2]) if found[2] else None)

@@ -1,0 +1,135 @@
+"""Signs governance messages as a member, wherever the member's key is kept."""
+
+import base64
+import importlib
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from pulumi_standfast.credentials import KeyPair
+from pulumi_standfast.errors import BadInputError, RefusedError
+from pulumi_standfast.spec.ccf import SignerSpec
+
+if TYPE_CHECKING:
+    from azure.keyvault.keys.crypto import CryptographyClient
+
+Headers = dict[str, str | int]
+_DIGESTS = {"secp256r1": "sha256", "secp384r1": "sha384", "secp521r1": "sha512"}
+
+
+class Signer(Protocol):
+    certificate: str
+
+    def sign(self, payload: bytes, headers: Headers) -> bytes:
+        """A COSE_Sign1 message."""
+
+    def flaw(self) -> str | None:
+        """Why the key cannot sign for the certificate, if it cannot."""
+
+
+def signer_for(spec: SignerSpec | None, generated: KeyPair) -> Signer:
+    return given_signer(spec) if spec else KeySigner(generated.certificate, generated.key)
+
+
+def given_signer(spec: SignerSpec) -> Signer:
+    if spec.key_vault:
+        return KeyVaultSigner(spec.certificate, spec.key_vault)
+    return KeySigner(spec.certificate, spec.key or Path(spec.key_file or "").expanduser())
+
+
+def member_id(certificate: str) -> str:
+    """The ID of a member or a user, as CCF derives it."""
+    return _parsed(certificate).fingerprint(hashes.SHA256()).hex()
+
+
+def require_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise BadInputError(
+            f"This needs Standfast's `{extra}` extra. Install Standfast again from its wheel, folder or git "
+            f"URL with it, as in: pip install '.[{extra}]'"
+        ) from None
+
+
+class KeySigner:
+    def __init__(self, certificate: str, key: str | Path) -> None:
+        self.certificate = certificate
+        self._source = key
+
+    @property
+    def _key(self) -> str:
+        return self._source if isinstance(self._source, str) else self._source.read_text(encoding="utf-8-sig")
+
+    def sign(self, payload: bytes, headers: Headers) -> bytes:
+        return bytes(_cose().create_cose_sign1(payload, self._key, self.certificate, headers))
+
+    def flaw(self) -> str | None:
+        try:
+            key = load_pem_private_key(self._key.encode(), None)
+        except (OSError, ValueError, TypeError) as error:
+            return f"its key cannot be read ({error})"
+        return _mismatch(self.certificate, key.public_key())
+
+
+class KeyVaultSigner:
+    """The key never leaves the vault, which signs a digest."""
+
+    def __init__(self, certificate: str, key_id: str) -> None:
+        self.certificate = certificate
+        self._key_id = key_id
+
+    @cached_property
+    def client(self) -> "CryptographyClient":
+        credential = require_extra("azure.identity", "azure").DefaultAzureCredential()
+        crypto = require_extra("azure.keyvault.keys.crypto", "azure")
+        client: CryptographyClient = crypto.CryptographyClient(self._key_id, credential)
+        return client
+
+    def sign(self, payload: bytes, headers: Headers) -> bytes:
+        prepared = _cose().create_cose_sign1_prepare(payload, self.certificate, headers)
+        failure = require_extra("azure.core.exceptions", "azure").AzureError
+        algorithm = require_extra("azure.keyvault.keys.crypto", "azure").SignatureAlgorithm(prepared["alg"])
+        try:
+            signed = self.client.sign(algorithm, base64.b64decode(prepared["value"]))
+        except (failure, ValueError) as error:
+            raise RefusedError(f"Key Vault does not sign with {self._key_id}: {error}") from None
+        signature = base64.urlsafe_b64encode(signed.signature).decode()
+        return bytes(_cose().create_cose_sign1_finish(payload, self.certificate, signature, headers))
+
+    def flaw(self) -> str | None:
+        certificate = _parsed(self.certificate)
+        key = certificate.public_key()
+        if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _DIGESTS:
+            return _mismatch(self.certificate, key)
+        # The `ccf` package takes the digest to use from the certificate's own signature.
+        digest = _DIGESTS[key.curve.name]
+        if getattr(certificate.signature_hash_algorithm, "name", None) != digest:
+            return f"its certificate must be signed with {digest}, to go with its curve"
+        try:
+            # No governance message has these headers, so the trial is of no use to anyone.
+            _cose().validate_cose_sign1(key, self.sign(b"standfast", {}))
+        except RefusedError as error:
+            return str(error)
+        except ValueError:
+            return "its key does not match its certificate"
+        return None
+
+
+def _mismatch(certificate: str, key: object) -> str | None:
+    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _DIGESTS:
+        return "CCF needs an EC key on P-256, P-384 or P-521"
+    return None if _parsed(certificate).public_key() == key else "its key does not match its certificate"
+
+
+def _parsed(certificate: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(certificate.encode())
+
+
+def _cose() -> Any:
+    return require_extra("ccf.cose", "ccf")

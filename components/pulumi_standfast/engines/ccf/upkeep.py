@@ -1,0 +1,101 @@
+"""Brings the service itself to its spec: application, users, certificates, and being open."""
+
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+
+from pulumi_standfast.engines.ccf import application
+from pulumi_standfast.engines.ccf.api import Connection
+from pulumi_standfast.engines.ccf.governance import Action, Governance, action, valid_for
+from pulumi_standfast.engines.ccf.observe import SERVICE_CERTIFICATE
+from pulumi_standfast.engines.ccf.signers import member_id
+from pulumi_standfast.engines.ccf.workload import ccf_spec
+from pulumi_standfast.engines.protocol import Access
+from pulumi_standfast.errors import BadInputError, RefusedError
+from pulumi_standfast.planning.observation import Observation
+from pulumi_standfast.planning.roster import UPKEEP_DUE
+from pulumi_standfast.spec.ccf import MAX_CERTIFICATE_DAYS
+
+
+def maintain(access: Access, governance: Governance, seen: Observation) -> None:
+    node = governance.node
+    renewals = _renewals(access, node, seen)
+    now = datetime.now(UTC)
+    # One proposal, so that a consortium votes once.
+    actions = [
+        *_application(access, node),
+        *_users(access, node),
+        *(act for due, act in renewals if due <= now),
+    ]
+    opening = node.get("/node/network")["service_status"] == "Opening"
+    if opening:
+        _refuse_strangers(node, seen)
+        actions.append(
+            action("transition_service_to_open", next_service_identity=access.notes[SERVICE_CERTIFICATE])
+        )
+    if actions:
+        governance.enact(actions)
+        access.say(f"the consortium accepted {', '.join(dict.fromkeys(act['name'] for act in actions))}")
+        renewals = _renewals(access, node, seen)
+    if opening:
+        _refuse_strangers(node, seen)
+    access.notes[UPKEEP_DUE] = min(due for due, _ in renewals).isoformat()
+
+
+def _refuse_strangers(node: Connection, seen: Observation) -> None:
+    """Until it is open, a service trusts every node that asks, and hands it the ledger's keys."""
+    ours = {member.id for member in seen.members if member.node}
+    for record in node.get("/node/network/nodes", status="Trusted")["nodes"]:
+        if record["node_id"] not in ours:
+            raise RefusedError(
+                f"node {record['node_id']}, which Standfast did not make, joined before the service was open "
+                "and holds its keys. No client has used it: run `standfast destroy`, and found it again."
+            )
+
+
+def _application(access: Access, node: Connection) -> list[Action]:
+    spec = ccf_spec(access.roster.spec)
+    if spec.application is None or application.deployed_digest(node) == spec.application_digest:
+        return []
+    try:
+        bundle = application.read_bundle(spec.application, "engine.application")
+    except BadInputError:
+        bundle = None
+    if bundle is None or application.digest(bundle) != spec.application_digest:
+        # As when healing from another checkout, which must not deploy what nobody applied.
+        access.warn(f"{spec.application} is not the application that was applied, so it is not deployed")
+        return []
+    return [action("set_js_app", bundle=bundle)]
+
+
+def _users(access: Access, node: Connection) -> list[Action]:
+    uid = access.roster.uid
+    wanted = {member_id(certificate): name for name, certificate in sorted(access.clients.items())}
+    present = {user["userId"]: user.get("userData") for user in node.get("/gov/service/users")["value"]}
+    added = [
+        action("set_user", cert=access.clients[name], user_data={"cluster": uid, "name": name})
+        for id_, name in wanted.items()
+        if id_ not in present
+    ]
+    ours = sorted(
+        id_ for id_, data in present.items() if isinstance(data, dict) and data.get("cluster") == uid
+    )
+    return added + [action("remove_user", user_id=id_) for id_ in ours if id_ not in wanted]
+
+
+def _renewals(access: Access, node: Connection, seen: Observation) -> list[tuple[datetime, Action]]:
+    """For each certificate: when it is to be renewed, and how."""
+    days = ccf_spec(access.roster.spec).certificate_days
+    service = access.notes[SERVICE_CERTIFICATE] = node.get("/node/network")["service_certificate"]
+    renew_service = action("set_service_certificate_validity", **valid_for(MAX_CERTIFICATE_DAYS))
+    renewals = [(_half_left(service, MAX_CERTIFICATE_DAYS), renew_service)]
+    for staying in access.roster.staying:
+        if member := seen.member(staying.name):
+            certificate = node.get(f"/gov/service/nodes/{member.id}")["certificate"]
+            renew = action("set_node_certificate_validity", node_id=member.id, **valid_for(days))
+            renewals.append((_half_left(certificate, days), renew))
+    return renewals
+
+
+def _half_left(certificate: str, days: int) -> datetime:
+    return x509.load_pem_x509_certificate(certificate.encode()).not_valid_after_utc - timedelta(days=days / 2)
