@@ -8,7 +8,7 @@ from typing import TypeVar
 from pulumi_standfast.errors import BadInputError, RefusedError
 from pulumi_standfast.events import Event
 from pulumi_standfast.live import LiveCluster
-from pulumi_standfast.membership import wait_until_serving
+from pulumi_standfast.membership import poll, wait_until_serving
 from pulumi_standfast.planning import moves
 from pulumi_standfast.planning.observation import Observation
 from pulumi_standfast.record import Record
@@ -19,6 +19,7 @@ from standfast.stack import State
 
 T = TypeVar("T")
 R = TypeVar("R")
+_STEADYING_SECONDS = 8
 
 
 class Fleet:
@@ -56,12 +57,22 @@ class Fleet:
             with ThreadPoolExecutor() as pool:
                 tries = [pool.submit(live.serves) for _ in range(min(len(live.machines), 3))]
                 return observe.describe(record, live.observe(), any(done.result() for done in tries))
-        seen = live.observe()
+        seen = _steady(live)
         if seen.quorum:
             live.tidy(seen)
             live.route(moves.backends(live.roster, seen))
             wait_until_serving(live)
         return observe.describe(record, seen, serves=seen.quorum)
+
+
+def _steady(live: LiveCluster) -> Observation:
+    """An observation that does not take an election or one slow answer for the state of the cluster."""
+
+    def shaky(seen: Observation) -> bool:
+        reports = [seen.report(node.name) for node in live.roster.staying]
+        return not all(report.serving or report.fault for report in reports)
+
+    return poll(live.observe, shaky, seconds=_STEADYING_SECONDS)
 
 
 def side_by_side(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
@@ -24,6 +25,7 @@ from pulumi_standfast.planning.moves import (
 from pulumi_standfast.planning.observation import Observation
 from pulumi_standfast.planning.roster import Roster, ordinal_of
 
+T = TypeVar("T")
 # Long enough for an election, or for a stopped node's peers to miss it.
 PATIENCE = 15.0
 # How long an engine may go on refusing a change that is safe.
@@ -209,14 +211,19 @@ class Membership:
             self._live.doing(node, message)
 
 
-def wait_until_serving(live: LiveCluster) -> None:
-    until_it_does = Retrying(
-        retry=retry_if_result(lambda serves: not serves),
-        stop=stop_after_delay(2 * PATIENCE),
+def poll(ask: Callable[[], T], unsatisfying: Callable[[T], bool], seconds: float) -> T:
+    """The first answer that satisfies, or the last when the time is up."""
+    retrying = Retrying(
+        retry=retry_if_result(unsatisfying),
+        stop=stop_after_delay(seconds),
         wait=wait_fixed(_POLL),
-        retry_error_callback=lambda _: False,
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
-    if not until_it_does(live.serves):
+    return retrying(ask)
+
+
+def wait_until_serving(live: LiveCluster) -> None:
+    if not poll(live.serves, lambda serves: not serves, seconds=2 * PATIENCE):
         raise StandfastError(
             f"the load balancer at {live.balancers[0].url} does not serve. See `standfast status`."
         )

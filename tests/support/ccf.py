@@ -95,7 +95,7 @@ class CcfProject(Project):
         self.configure_engine(
             constitution="constitution",
             members=[{"certificate": other.certificate}],
-            signer={"certificate": ours.certificate, "key_file": "member.key"},
+            signer={"certificate": ours.certificate, "key_file": str(self.folder / "member.key")},
         )
         self.up(**fields)
         with self.acting_as(other) as governance:

@@ -168,9 +168,16 @@ def never_joined(roster: Roster, seen: Observation) -> list[str]:
 
 def backends(roster: Roster, seen: Observation) -> list[str]:
     """The nodes that clients belong on. Leaving ones carry them only until all that stay are serving."""
-    serving = {voter.node for voter in seen.voters if voter.up}
-    ready = all(node.name in serving for node in roster.staying)
-    return [node.name for node in (roster.staying if ready else roster.nodes) if node.name in serving]
+
+    def fit(node: Node) -> bool:
+        member = seen.member(node.name)
+        if member is None or not member.voter:
+            return False
+        # One that only Standfast cannot reach may serve clients well. The load balancer's probe decides.
+        return member.up or (node.admitted and not member.missed and not seen.machine(node.name).off)
+
+    ready = all(fit(node) for node in roster.staying)
+    return [node.name for node in (roster.staying if ready else roster.nodes) if fit(node)]
 
 
 def no_quorum(roster: Roster, seen: Observation) -> Blocked:

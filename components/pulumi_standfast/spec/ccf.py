@@ -54,7 +54,9 @@ class MemberSpec(Spec):
 class SignerSpec(Spec):
     certificate: Certificate = Field(description="The certificate of the member that Standfast acts as.")
     key: PrivateKey | None = Field(None, repr=False, description="Its key in PEM. Set it with `--secret`.")
-    key_file: Text | None = Field(None, description="Or: a file with that key, where the update runs.")
+    key_file: AbsolutePath | None = Field(
+        None, description="Or: a file with that key, where the update runs."
+    )
     key_vault: KeyVaultKey | None = Field(None, description="Or: the ID of that key in Azure Key Vault.")
 
     @model_validator(mode="after")

@@ -1,14 +1,17 @@
 """Signs governance messages as a member, wherever the member's key is kept."""
 
 import base64
+import hashlib
 import importlib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from pulumi_standfast.credentials import KeyPair
@@ -19,7 +22,15 @@ if TYPE_CHECKING:
     from azure.keyvault.keys.crypto import CryptographyClient
 
 Headers = dict[str, str | int]
-_DIGESTS = {"secp256r1": "sha256", "secp384r1": "sha384", "secp521r1": "sha512"}
+_ALGORITHMS: dict[str, tuple[str, hashes.HashAlgorithm]] = {
+    "secp256r1": ("ES256", hashes.SHA256()),
+    "secp384r1": ("ES384", hashes.SHA384()),
+    "secp521r1": ("ES512", hashes.SHA512()),
+}
+_NOT_EC = "CCF needs an EC key on P-256, P-384 or P-521"
+_MISMATCH = "its key does not match its certificate"
+# No governance message looks like this, so its signature is of no use to anyone.
+_TRIAL = b"Standfast checks that it can sign"
 
 
 class Signer(Protocol):
@@ -74,7 +85,9 @@ class KeySigner:
             key = load_pem_private_key(self._key.encode(), None)
         except (OSError, ValueError, TypeError) as error:
             return f"its key cannot be read ({error})"
-        return _mismatch(self.certificate, key.public_key())
+        if not isinstance(key, ec.EllipticCurvePrivateKey) or key.curve.name not in _ALGORITHMS:
+            return _NOT_EC
+        return None if _parsed(self.certificate).public_key() == key.public_key() else _MISMATCH
 
 
 class KeyVaultSigner:
@@ -93,38 +106,37 @@ class KeyVaultSigner:
 
     def sign(self, payload: bytes, headers: Headers) -> bytes:
         prepared = _cose().create_cose_sign1_prepare(payload, self.certificate, headers)
-        failure = require_extra("azure.core.exceptions", "azure").AzureError
-        algorithm = require_extra("azure.keyvault.keys.crypto", "azure").SignatureAlgorithm(prepared["alg"])
-        try:
-            signed = self.client.sign(algorithm, base64.b64decode(prepared["value"]))
-        except (failure, ValueError) as error:
-            raise RefusedError(f"Key Vault does not sign with {self._key_id}: {error}") from None
-        signature = base64.urlsafe_b64encode(signed.signature).decode()
-        return bytes(_cose().create_cose_sign1_finish(payload, self.certificate, signature, headers))
+        signature = self._sign_digest(prepared["alg"], base64.b64decode(prepared["value"]))
+        encoded = base64.urlsafe_b64encode(signature).decode()
+        return bytes(_cose().create_cose_sign1_finish(payload, self.certificate, encoded, headers))
 
     def flaw(self) -> str | None:
         certificate = _parsed(self.certificate)
         key = certificate.public_key()
-        if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _DIGESTS:
-            return _mismatch(self.certificate, key)
+        if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _ALGORITHMS:
+            return _NOT_EC
         # The `ccf` package takes the digest to use from the certificate's own signature.
-        digest = _DIGESTS[key.curve.name]
-        if getattr(certificate.signature_hash_algorithm, "name", None) != digest:
-            return f"its certificate must be signed with {digest}, to go with its curve"
+        algorithm, digest = _ALGORITHMS[key.curve.name]
+        if not isinstance(certificate.signature_hash_algorithm, type(digest)):
+            return f"its certificate must be signed with {digest.name}, to go with its curve"
         try:
-            # No governance message has these headers, so the trial is of no use to anyone.
-            _cose().validate_cose_sign1(key, self.sign(b"standfast", {}))
+            signature = self._sign_digest(algorithm, hashlib.new(digest.name, _TRIAL).digest())
+            half = len(signature) // 2
+            der = encode_dss_signature(int.from_bytes(signature[:half]), int.from_bytes(signature[half:]))
+            key.verify(der, _TRIAL, ec.ECDSA(digest))
         except RefusedError as error:
             return str(error)
-        except ValueError:
-            return "its key does not match its certificate"
+        except InvalidSignature:
+            return _MISMATCH
         return None
 
-
-def _mismatch(certificate: str, key: object) -> str | None:
-    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _DIGESTS:
-        return "CCF needs an EC key on P-256, P-384 or P-521"
-    return None if _parsed(certificate).public_key() == key else "its key does not match its certificate"
+    def _sign_digest(self, algorithm: str, digest: bytes) -> bytes:
+        failure = require_extra("azure.core.exceptions", "azure").AzureError
+        named = require_extra("azure.keyvault.keys.crypto", "azure").SignatureAlgorithm(algorithm)
+        try:
+            return self.client.sign(named, digest).signature
+        except (failure, ValueError) as error:
+            raise RefusedError(f"Key Vault does not sign with {self._key_id}: {error}") from None
 
 
 def _parsed(certificate: str) -> x509.Certificate:

@@ -71,7 +71,9 @@ def _application(access: Access, node: Connection) -> list[Action]:
 def _users(access: Access, node: Connection) -> list[Action]:
     uid = access.roster.uid
     wanted = {member_id(certificate): name for name, certificate in sorted(access.clients.items())}
-    present = {user["userId"]: user.get("userData") for user in node.get("/gov/service/users")["value"]}
+    # CCF wraps what it was given as `user_data` in one more object.
+    users = node.get("/gov/service/users")["value"]
+    present = {user["userId"]: (user.get("userData") or {}).get("user_data") for user in users}
     added = [
         action("set_user", cert=access.clients[name], user_data={"cluster": uid, "name": name})
         for id_, name in wanted.items()

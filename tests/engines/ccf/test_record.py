@@ -1,0 +1,68 @@
+"""Makes the recordings anew: `CCF_BINARY=... CCF_RECORD=1 make test ARGS='-k test_record_'`."""
+
+import os
+import time
+from functools import partial
+
+import pytest
+
+from standfast import RefusedError
+from tests.engines.ccf.recording import recorded
+from tests.support.project import wait_for
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("CCF_RECORD"), reason="records only when CCF_RECORD is set"
+)
+
+
+def test_record_a_network(ccf, monkeypatch):
+    record = partial(recorded, project=ccf, monkeypatch=monkeypatch)
+    ccf.up(count=5)
+    with record("healthy") as (engine, seen):
+        assert engine.observe().quorum
+        assert engine.serves(ccf.live().balancers[0])
+        engine.prove_quorum(seen)
+
+    ccf.kill("main-5")
+    wait_for(lambda: ccf.live().observe().member("main-5").missed)
+    with record("dead_backup") as (engine, seen):
+        engine.observe()
+    with record("retire") as (engine, seen):
+        engine.remove("main-5", seen)
+    wait_for(lambda: ccf.live().observe().member("main-5") is None)
+    with record("removable") as (engine, seen):
+        engine.observe()
+        engine.tidy(seen)
+    ccf.lose("main-5")
+    with record("machine_deleted") as (engine, seen):
+        assert engine.tidy(seen) == ["main-5"]
+
+    with record("majority_dies") as (engine, seen):
+        ccf.kill("main-3", "main-4")
+        engine.remove("main-2", seen)
+
+
+def test_record_a_primary_without_its_majority(ccf, monkeypatch):
+    ccf.up()
+    with recorded("no_majority", ccf, monkeypatch) as (engine, _):
+        ccf.kill("main-2", "main-3")
+        time.sleep(1.5)
+        assert not engine.observe().quorum
+
+
+def test_record_a_consortium(ccf, monkeypatch):
+    record = partial(recorded, project=ccf, monkeypatch=monkeypatch)
+    ccf.found_consortium(count=1)
+    with pytest.raises(RefusedError, match="waits for other members"):
+        ccf.up(count=2)
+    with record("open_proposal") as (engine, seen):
+        engine.observe()
+        engine.promote("main-2", seen)
+    with ccf.live().engine._governance(seen) as governance:
+        governance.withdraw_trust(seen.member("main-2").id)
+    with record("new_proposal") as (engine, seen):
+        engine.promote("main-2", seen)
+    with record("join") as (engine, seen):
+        engine.join("main-2", seen)
+    with record("unwanted_joiner") as (engine, seen):
+        engine.remove("main-2", seen)

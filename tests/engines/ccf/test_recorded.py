@@ -1,0 +1,101 @@
+"""The CCF client against what a real CCF answered. These run where no CCF is installed."""
+
+import json
+
+import pytest
+
+from pulumi_standfast.engines.protocol import NotYetError
+from pulumi_standfast.errors import RefusedError
+from tests.engines.ccf.recording import Replay
+
+
+@pytest.fixture
+def replay(monkeypatch):
+    return lambda name: Replay(name, monkeypatch)
+
+
+def test_a_healthy_network(replay):
+    real = replay("healthy")
+    seen = real.engine.observe()
+    assert (seen.quorum, seen.primary.node, seen.identity) == (True, "main-1", real.access.roster.identity)
+    assert sorted(voter.node for voter in seen.voters if voter.up) == [f"main-{n}" for n in range(1, 6)]
+    assert seen.report("main-2").version.startswith("7.")
+    assert real.posted == []
+    assert real.engine.serves(real.access.balancers[0])
+
+
+def test_quorum_is_proved_by_a_committed_transaction_that_needs_no_votes(replay):
+    real = replay("healthy")
+    real.engine.prove_quorum(real.seen)
+    assert [path.rpartition(":")[2] for path, _ in real.posted] == ["update"]
+
+
+def test_a_node_is_known_by_its_key_and_not_by_the_name_that_it_claims(replay):
+    real = replay("open_proposal")
+    real.access.notes["node:main-2"] = "0" * 64
+    seen = real.engine.observe()
+    assert [(member.node, member.voter) for member in seen.members if not member.primary] == [(None, False)]
+
+
+def test_a_dead_backup_is_missed(replay):
+    seen = replay("dead_backup").engine.observe()
+    assert seen.quorum
+    assert [(member.node, member.missed) for member in seen.members if not member.up] == [("main-5", True)]
+
+
+def test_a_primary_that_is_ready_but_has_lost_its_majority_is_no_quorum(replay):
+    seen = replay("no_majority").engine.observe()
+    assert (seen.report("main-1").answered, seen.report("main-1").serving, seen.quorum) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_accepted_is_not_committed(replay):
+    real = replay("majority_dies")
+    with pytest.raises(NotYetError):
+        real.engine.remove("main-2", real.seen)
+    assert real.proposed() == [["remove_node"]]
+
+
+def test_a_record_is_deleted_only_once_the_node_is_removable_and_its_machine_is_gone(replay):
+    real = replay("retire")
+    real.engine.remove("main-5", real.seen)
+    assert (real.proposed(), real.discarded) == ([["remove_node"]], [])
+
+    real = replay("removable")
+    assert real.engine.observe().member("main-5") is None
+    assert real.engine.tidy(real.seen) == []
+
+    real = replay("machine_deleted")
+    assert real.engine.tidy(real.seen) == ["main-5"]
+
+
+def test_a_joiner_gets_the_service_certificate_and_the_primarys_address(replay):
+    real = replay("join")
+    real.engine.join("main-2", real.seen)
+    files = real.delivered["main-2"].files
+    assert files["service.pem"] == real.access.notes["service_certificate"]
+    config = json.loads(files["config.json"])
+    assert config["command"]["join"]["target_rpc_address"] == real.access.machines["main-1"].address()
+    assert config["node_certificate"]["initial_validity_days"] == 365
+    assert "PRIVATE KEY" not in str(files)
+
+
+@pytest.mark.parametrize(
+    ("name", "proposed"), [("new_proposal", [["transition_node_to_trusted"]]), ("open_proposal", [])]
+)
+def test_m17_a_proposal_that_needs_votes_defers_with_its_id_and_is_made_once(replay, name, proposed):
+    real = replay(name)
+    with pytest.raises(RefusedError, match=r"proposal [0-9a-f]{64} \(transition_node_to_trusted\) waits"):
+        real.engine.promote("main-2", real.seen)
+    assert real.proposed() == proposed
+
+
+def test_an_unwanted_joiner_has_its_proposal_withdrawn_and_is_stopped(replay):
+    real = replay("unwanted_joiner")
+    with pytest.raises(RefusedError, match="remove_node"):
+        real.engine.remove("main-2", real.seen)
+    assert [path.rpartition(":")[2] for path, _ in real.posted] == ["withdraw", "create", "submit"]
+    assert real.discarded == ["main-2"]
