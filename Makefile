@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests mostly wait for etcd, so more of them than there are cores can run at once.
 WORKERS ?= 3
 
-.PHONY: demo test quick lint programs docs
+.PHONY: demo test quick lint programs docs timings
 
 demo: programs
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ lint: .venv/installed
 # From a folder with no project in it, so that only the programs are checked.
 programs: .venv/installed
 	$(BIN)/standfast -C .venv doctor --fix --yes
+
+timings: programs
+	$(BIN)/python benchmarks/commands.py $(ARGS)
 
 docs: .venv/installed
 	$(BIN)/python -m tests.spec.reference > docs/configuration.md

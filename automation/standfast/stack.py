@@ -18,7 +18,7 @@ from semver import VersionInfo
 
 from pulumi_standfast import programs
 from pulumi_standfast.errors import BadInputError, LockedError, StandfastError
-from pulumi_standfast.record import Records, StateEntry
+from pulumi_standfast.record import Records, StateEntry, racing_a_checkpoint
 
 PRIVATE_FOLDER = ".standfast"
 PASSPHRASE_FILE = Path(PRIVATE_FOLDER, "passphrase")
@@ -96,6 +96,7 @@ class Stack(auto.Stack):
         with translated():
             return self._run_pulumi_cmd_sync(list(arguments)).stdout
 
+    @racing_a_checkpoint
     def state(self) -> State | None:
         """None if there is no such stack."""
         with translated():

@@ -21,7 +21,8 @@ _CLOCK_SKEW = timedelta(hours=1)
 
 def new_credentials(uid: str) -> Credentials:
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = _subject(f"Standfast CA {uid}")
+    # A common name has at most 64 characters, and the end of a uid is what sets it apart.
+    subject = _subject(f"Standfast CA {uid[-48:]}")
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=True,

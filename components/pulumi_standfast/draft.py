@@ -33,6 +33,7 @@ class Draft:
         self.machines: Mapping[str, Machine] = self.history.machines if self.history else {}
         # The resources whose Outputs went into the spec.
         self.dependencies: list[pulumi.Resource] = []
+        self._now = datetime.now(UTC).isoformat()
         self._sites = _sites(name, args)
         self._verdicts = program.orders.verdicts.get(name)
         self.held = bool(self._verdicts and self._verdicts.hold)
@@ -66,7 +67,7 @@ class Draft:
             sites = {site: self.site(site).spec for site in spec.sites}
         if self.history is None:
             return planner.first_roster(self.name, f"{self.name}-{os.urandom(6).hex()}", spec, sites)
-        return planner.next_roster(self.history, spec, sites, self._verdicts, datetime.now(UTC).isoformat())
+        return planner.next_roster(self.history, spec, sites, self._verdicts, self._now)
 
     def _spec(self, args: Mapping[str, Any]) -> ClusterSpec:
         path = f"clusters.{self.name}"
@@ -94,7 +95,9 @@ class Draft:
     def _announce(self) -> None:
         roster = self.roster
         if self.history is None or roster.revision != self.history.roster.revision:
-            for event in planner.intentions(roster):
+            for event in planner.intentions(
+                roster, self.history.present() if self.history else None, self._now
+            ):
                 if not exchange.send(event):
                     pulumi.log.info(str(event))
         for warning in planner.warnings(roster):

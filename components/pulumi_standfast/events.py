@@ -5,14 +5,20 @@ from typing import Literal
 from pulumi_standfast.errors import Problem
 from pulumi_standfast.model import Frozen
 
-Action = Literal["add", "remove", "hand_over", "restart", "clean_up", "wait", "defer"]
-_PLANNED = {"add": "to be added", "remove": "to be removed", "clean_up": "to be cleaned up"}
+Action = Literal["add", "remove", "hand_over", "restart", "clean_up", "govern", "wait", "defer"]
+_PLANNED = {
+    "add": "to be added",
+    "remove": "to be removed",
+    "clean_up": "to be cleaned up",
+    "govern": "to be proposed",
+}
 _DONE = {
     "add": "added",
     "remove": "removed",
     "hand_over": "handed over",
     "restart": "started again",
     "clean_up": "cleaned up",
+    "govern": "accepted",
 }
 
 

@@ -44,7 +44,7 @@ class LiveCluster:
             self._clients,
             self.notes,
             disks=self,
-            say=lambda message: self.doing(None, message),
+            governed=lambda what: self.did("govern", None, what),
             warn=self._warn,
         )
         self.engine = engine_for(roster.spec.engine.kind)(access)
@@ -109,7 +109,7 @@ class LiveCluster:
     def logs(self, name: str, lines: int) -> str:
         return self._controls(name).logs(self.machines[name], lines)
 
-    def did(self, action: Action, node: str, reason: str) -> None:
+    def did(self, action: Action, node: str | None, reason: str) -> None:
         self._emit(Event(kind="step", cluster=self.roster.cluster, node=node, action=action, message=reason))
 
     def doing(self, node: str | None, message: str) -> None:

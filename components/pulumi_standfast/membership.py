@@ -56,6 +56,7 @@ class Membership:
         # Every node that was seen to vote, even if the step then failed.
         self.voters: set[str] = set()
         self._leavers: set[str] = set()
+        self._handing_over: str | None = None
         self._maintained = False
 
     def admit(self) -> None:
@@ -89,6 +90,17 @@ class Membership:
         live = self._live
         seen = live.observe()
         live.check_identity(seen)
+        if live.roster.identity is None and seen.quorum:
+            live.adopt(live.roster.but(identity=seen.identity))
+        self._report_changes(seen)
+        return seen
+
+    def _report_changes(self, seen: Observation) -> None:
+        """A step is reported when it is seen: a request that failed may still have taken effect."""
+        live = self._live
+        if self._handing_over and seen.primary and seen.primary.node != self._handing_over:
+            live.did("hand_over", self._handing_over, "it was the primary, and is leaving")
+            self._handing_over = None
         for node in live.roster.nodes:
             member = seen.member(node.name)
             if member and member.voter and member.up and node.name not in self.voters:
@@ -100,9 +112,6 @@ class Membership:
             elif node.leaving and seen.quorum and node.name in self._leavers:
                 self._leavers.remove(node.name)
                 live.did("remove", node.name, node.leaving.reason)
-        if live.roster.identity is None and seen.quorum:
-            live.adopt(live.roster.but(identity=seen.identity))
-        return seen
 
     def _next_founding(self, roster: Roster, seen: Observation) -> Move | None:
         if roster.identity is not None:
@@ -176,8 +185,8 @@ class Membership:
             case Promote(node):
                 live.engine.promote(node, seen)
             case HandOver(node, successor):
+                self._handing_over = node
                 live.engine.hand_over(node, successor, seen)
-                live.did("hand_over", node, "it is the primary, and is leaving")
             case Remove(node):
                 member = seen.member(node)
                 if member and member.voter and not member.up:

@@ -9,12 +9,11 @@ import pulumi
 from pulumi.resource import DependencyResource
 from pulumi.runtime.config import CONFIG
 from pulumi.runtime.sync_await import _sync_await
-from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_fixed
 
 from pulumi_standfast import exchange
 from pulumi_standfast.errors import BadInputError, Problem, RefusedError, StandfastError
 from pulumi_standfast.events import Event
-from pulumi_standfast.record import Records, StateEntry
+from pulumi_standfast.record import Records, StateEntry, racing_a_checkpoint
 from pulumi_standfast.steps.marker import Marker
 
 T = TypeVar("T")
@@ -84,7 +83,8 @@ def inside(component: pulumi.Resource) -> pulumi.ResourceOptions:
 
 def stack_config() -> dict[str, str]:
     """Every key of the stack's config. `pulumi.Config` cannot list them, so it would miss a misspelt one."""
-    return dict(CONFIG.get())
+    # They come through the environment, which Python decodes by the locale. Pulumi writes UTF-8.
+    return {key: text.encode(errors="surrogateescape").decode() for key, text in CONFIG.get().items()}
 
 
 async def known(output: pulumi.Output[T]) -> T | None:
@@ -119,13 +119,7 @@ def _read_own_state() -> list[StateEntry]:
     return [StateEntry(urn, entry["type"], entry.get("outputs") or {}) for urn, entry in resources.items()]
 
 
-# Now and then the read meets a checkpoint that is being written.
-@retry(
-    retry=retry_if_exception_message(match=r"(?s).*(EOF|unexpected end of JSON)"),
-    stop=stop_after_attempt(20),
-    wait=wait_fixed(0.05),
-    reraise=True,
-)
+@racing_a_checkpoint
 def _resource_outputs(stack: str) -> dict[str, Any]:
     reply = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": stack})
     resources: dict[str, Any] = reply.value.get("outputs") or {}

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_fixed
+
 from pulumi_standfast.credentials import Credentials
 from pulumi_standfast.errors import RefusedError
 from pulumi_standfast.planning.history import History, Outcome
@@ -15,6 +17,14 @@ CLUSTER_TYPE = "standfast:index:Cluster"
 NODE_TYPE = "standfast:index:Node"
 BALANCER_TYPE = "standfast:index:LoadBalancer"
 STEP_PREFIX = "pulumi-python:dynamic/standfast:"
+
+# Now and then, a read of the state meets a checkpoint that is being written.
+racing_a_checkpoint = retry(
+    retry=retry_if_exception_message(match=r"(?s).*(EOF|unexpected end of JSON)"),
+    stop=stop_after_attempt(20),
+    wait=wait_fixed(0.05),
+    reraise=True,
+)
 
 
 @dataclass(frozen=True)

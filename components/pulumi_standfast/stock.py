@@ -9,7 +9,7 @@ from pulumi_standfast.clouds import site_for
 from pulumi_standfast.cluster import Cluster, ClusterArgs
 from pulumi_standfast.errors import BadInputError
 from pulumi_standfast.program import Program, reported, stack_config
-from pulumi_standfast.spec.stack import StackSpec, parse_stack
+from pulumi_standfast.spec.stack import parse_stack
 from pulumi_standfast.steps.latch import refusal_to_drop
 
 
@@ -17,11 +17,17 @@ def from_config() -> dict[str, Cluster]:
     """Make the clusters that the stack's config describes, and export their outputs as `clusters`."""
     with reported():
         healing = (program := Program.current()).orders.healing
-        stack = StackSpec(sites={}, clusters={}) if healing else parse_stack(_project_config())
+        config = {"sites": {}, "clusters": {}} if healing else _project_config()
+        stack = parse_stack(config)
         for name in program.records.names():
             if (record := program.records.get(name)) is None:
                 continue
             applied, verdicts = record.history.roster, program.orders.verdicts.get(name)
+            if "clusters" not in config and applied.spec != stack.clusters.get(name):
+                raise BadInputError(
+                    f"clusters: is missing, but cluster {name} was not made from the defaults. Is the "
+                    "stack's config file empty, or not in this checkout? Bring it back, or write `clusters` again."
+                )
             if name not in stack.clusters and not healing:
                 # The latches would refuse too, but only after a renamed cluster had been made.
                 if not applied.spec.allow_delete:

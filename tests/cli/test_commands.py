@@ -89,6 +89,18 @@ def test_bad_input_exits_2_makes_nothing_and_leaves_the_config_as_it_was(project
     assert (project.machines(), project.processes()) == ([], [])
 
 
+def test_a_long_name_and_an_ascii_locale_work_and_an_emptied_config_changes_nothing(project):
+    name = "A_b-" * 12
+    with project.config() as config:
+        config["standfast:clusters"] = {name: {"count": 1, "boot_script": "echo café > word"}}
+    project.standfast("up", "--yes", env={"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"})
+    assert (project.machine(f"{name}-1") / "word").read_bytes() == "café\n".encode()
+
+    project.config_file.write_text("")
+    assert "config file empty" in project.standfast("up", "--yes", code=2).stderr
+    assert project.machines() == [f"{name}-1"]
+
+
 def test_bad_input_is_refused_before_a_stopped_node_is_started(project):
     project.up(count=1)
     project.kill("main-1")

@@ -31,7 +31,8 @@ def test_thirty_drivers_share_a_process_and_leave_it_as_it_was(backend, tmp_path
         Driver(name, work_dir=folder, program=one_node, config={"name": name}, on_event=seen.append)
         for name, seen in events.items()
     ]
-    with ThreadPoolExecutor(30) as pool:
+    # At a low priority, so that they cause no elections in the tests that run beside this one.
+    with ThreadPoolExecutor(30, initializer=os.nice, initargs=(10,)) as pool:
         clusters = [result.clusters[0] for result in pool.map(Driver.up, drivers)]
         assert [(cluster.name, cluster.node_count) for cluster in clusters] == [(name, 1) for name in events]
         assert len({cluster.endpoint for cluster in clusters}) == 30

@@ -135,6 +135,15 @@ def test_p1_a_roll_that_is_interrupted_converges_when_run_again(project, tool, m
     assert project.driver().plan().changes.keys() == {"same"}
 
 
+def test_p1_a_driver_that_is_killed_alone_leaves_no_update_in_the_way(project):
+    project.up(count=1)
+    with project.writing():
+        project.configure(count=3)
+        project.start("standfast").until("main-2: added").kill()
+        project.up()
+    project.converged(3)
+
+
 @pytest.mark.parametrize(("moment", "count"), [("LocalMachine main-. creating", 3), ("founding the", 1)])
 def test_p1_a_founding_that_is_interrupted_founds_one_cluster(project, moment, count):
     project.start("pulumi").until(moment).kill()

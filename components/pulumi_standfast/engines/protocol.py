@@ -46,7 +46,8 @@ class Access:
     # The engine's own. What it writes here during Admission is kept in the state.
     notes: dict[str, str]
     disks: Disks
-    say: Callable[[str], None]
+    # Reports a change to the service that is none of membership.
+    governed: Callable[[str], None]
     warn: Callable[[str], None]
 
     def hosts(self, node: str) -> list[str]:

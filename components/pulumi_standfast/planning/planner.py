@@ -42,11 +42,21 @@ def next_roster(
     return planned
 
 
-def intentions(roster: Roster) -> list[Event]:
+def intentions(roster: Roster, before: Roster | None = None, now: str = "") -> list[Event]:
     """The steps that this revision calls for, with their reasons."""
-    steps: list[tuple[Action, str, str]] = [
+    steps: list[tuple[Action, str | None, str]] = [
         ("add", node.name, node.reason) for node in roster.staying if not node.admitted
     ]
+    if before:
+        spec, engine = roster.spec, roster.spec.engine
+        edited = [f for f in engine.service_fields if getattr(engine, f) != getattr(before.spec.engine, f)]
+        edited = [field for field in edited if field not in engine.signing_fields]
+        if engine.registers_clients and set(spec.clients) != set(before.spec.clients):
+            edited.append("clients")
+        if edited:
+            steps.append(("govern", None, f"{' and '.join(edited)} changed"))
+        if before.upkeep_due(now):
+            steps.append(("govern", None, "certificates are due for renewal"))
     for node in roster.nodes:
         if node.leaving:
             member = node.admitted and not node.retired

@@ -36,10 +36,10 @@ def _describe(found: ErrorDetails, given: Any, at: str) -> str:
     key = context.get("key") or context.get("discriminator", "").strip("'")
     path = ".".join(part for part in (_path(found["loc"], given, at), str(key)) if part)
     match found["type"]:
-        case "union_tag_invalid":
+        case "union_tag_invalid" if context["tag"] not in ("None", ""):
             choices = _quoted(context["expected_tags"])
             message = f"`{context['tag']}` is unknown. {suggest(context['tag'], choices)}"
-        case "union_tag_not_found":
+        case "union_tag_invalid" | "union_tag_not_found":
             message = _REMEDIES["missing"]
         case "literal_error":
             message = (

@@ -95,10 +95,6 @@ class Resource(dynamic.Resource):
         # A resource that `--target` left unmade has null outputs, where a preview's are unknown.
         return output.apply(lambda value: pulumi.UNKNOWN if value is None else value)
 
-    @classmethod
-    def token(cls) -> str:
-        return f"pulumi-python:{cls._resource_type_name}"
-
 
 def tell(event: Event) -> None:
     """Report to the driver or, under plain `pulumi`, on the output that the engine shows."""

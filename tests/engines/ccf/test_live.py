@@ -70,10 +70,11 @@ def test_plain_pulumi_founds_and_opens_with_the_application_users_and_a_recovery
     # An edit of the files alone is a change, and replaces no node.
     module = ccf.folder / "app/src/keys.js"
     module.write_text(module.read_text().replace("first", "second"))
+    assert [step.reason for step in ccf.driver().plan().steps] == ["application_digest changed"]
     assert "set_js_app" in ccf.pulumi_up().text
     assert alice_writes().text == "second edition"
     ccf.configure(clients=None)
-    assert "accepted remove_user" in ccf.pulumi_up().text
+    assert "accepted: remove_user" in ccf.pulumi_up().text
     assert alice_writes().status_code == 401
     assert ccf.converged(3) == ["main-1", "main-2", "main-3"]
 

@@ -19,10 +19,11 @@ _RANGE = range(20_000, 32_768)
 
 def reserve(folder: Path, port: int) -> bool:
     link = _reservations() / str(port)
-    with suppress(FileExistsError):
+    try:
         link.symlink_to(folder)
-    if link.readlink() != folder:
-        return False
+    except FileExistsError:
+        if link.resolve() != folder.resolve():
+            return False
     with socket.socket() as trial:
         trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:

@@ -212,11 +212,8 @@ class Ccf:
         if any(record["status"] == "Trusted" and record["node_id"] not in ours for record in remaining):
             return []  # What a stranger attests is not known.
         attested = [node_data(record)["attests"] for record in remaining if record["node_id"] in ours]
-        booted = [
-            node.name
-            for node in access.roster.staying
-            if seen.machine(node.name).phase in ("waiting", "running")
-        ]
+        coming = [node.name for node in access.roster.staying if seen.member(node.name) is None]
+        booted = [name for name in coming if seen.machine(name).phase in ("waiting", "running")]
         attested += [workload.claims(access, name) for name in booted]
         return join_policy.to_drop(node_data(leaver).get("attests", {}), attested)
 

@@ -60,18 +60,20 @@ class Governance:
                 reply = self._vote(proposal)
         except RejectedError as error:
             if error.code == "ProposalFailedToValidate" or "Failed to" in str(error):
-                raise StandfastError(f"the constitution does not allow {_names(actions)}. {error}") from None
+                raise StandfastError(
+                    f"the constitution does not allow {names_of(actions)}. {error}"
+                ) from None
             raise
         # Accepted is not committed: a primary says so for a while after its majority has died.
         self._committed(reply)
         state = reply.json()["proposalState"]
         if state == "Open":
             raise RefusedError(
-                f"proposal {proposal} ({_names(actions)}) waits for other members' votes. Once they have "
+                f"proposal {proposal} ({names_of(actions)}) waits for other members' votes. Once they have "
                 "voted, run the command again."
             )
         if state != "Accepted":
-            raise RefusedError(f"proposal {proposal} ({_names(actions)}) was {state.lower()}.")
+            raise RefusedError(f"proposal {proposal} ({names_of(actions)}) was {state.lower()}.")
 
     def withdraw_trust(self, node_id: str) -> None:
         """A vote that came after the node was stopped would give a seat to a dead node."""
@@ -129,5 +131,5 @@ def _same(proposed: Sequence[Action], wanted: Sequence[Action]) -> bool:
     return timeless(proposed) == timeless(wanted)
 
 
-def _names(actions: Sequence[Action]) -> str:
+def names_of(actions: Sequence[Action]) -> str:
     return ", ".join(dict.fromkeys(each["name"] for each in actions))

@@ -6,7 +6,7 @@ from cryptography import x509
 
 from pulumi_standfast.engines.ccf import application
 from pulumi_standfast.engines.ccf.api import Connection
-from pulumi_standfast.engines.ccf.governance import Action, Governance, action, valid_for
+from pulumi_standfast.engines.ccf.governance import Action, Governance, action, names_of, valid_for
 from pulumi_standfast.engines.ccf.observe import SERVICE_CERTIFICATE
 from pulumi_standfast.engines.ccf.signers import member_id
 from pulumi_standfast.engines.ccf.workload import ccf_spec
@@ -35,7 +35,7 @@ def maintain(access: Access, governance: Governance, seen: Observation) -> None:
         )
     if actions:
         governance.enact(actions)
-        access.say(f"the consortium accepted {', '.join(dict.fromkeys(act['name'] for act in actions))}")
+        access.governed(names_of(actions))
         renewals = _renewals(access, node, seen)
     if opening:
         _refuse_strangers(node, seen)
