@@ -70,6 +70,9 @@ class Membership:
         # Pulumi deletes nothing in an update that fails, so failed machines would pile up.
         for name in discarded:
             self._discard(name, "it never joined")
+        founding_broken = live.roster.identity is None and any(seen.machine(n).has_inbox for n in discarded)
+        if founding_broken and (stranded := _begun_founders(live.roster, seen)):
+            raise NodesLostError(live, stranded)
         live.revive(self._observe() if discarded else seen)
         if live.roster.identity is None:
             self._drive(self._next_founding)
@@ -122,9 +125,7 @@ class Membership:
             return Await(tuple(earlier), "founding the cluster")
         obstacle = moves.next_founding(roster, seen)
         if isinstance(obstacle, Lost):
-            # Founders that have started wait for each other, so they are lost together.
-            begun = [node.name for node in roster.staying if seen.machine(node.name).has_inbox]
-            return Lost(dict.fromkeys(begun, "another founder failed") | obstacle.nodes)
+            return Lost(_begun_founders(roster, seen) | obstacle.nodes)
         if obstacle is None:
             self._live.engine.found(seen)
         return obstacle or Await(tuple(node.name for node in roster.staying), "founding the cluster")
@@ -218,6 +219,12 @@ class Membership:
         if (node, message) not in self._told:
             self._told.add((node, message))
             self._live.doing(node, message)
+
+
+def _begun_founders(roster: Roster, seen: Observation) -> dict[str, str]:
+    """Founders that have started wait for each other, so they are lost together."""
+    begun = [node.name for node in roster.staying if seen.machine(node.name).has_inbox]
+    return dict.fromkeys(begun, "another founder is lost")
 
 
 def poll(ask: Callable[[], T], unsatisfying: Callable[[T], bool], seconds: float) -> T:

@@ -26,7 +26,7 @@ def from_config() -> dict[str, Cluster]:
             if "clusters" not in config and applied.spec != stack.clusters.get(name):
                 raise BadInputError(
                     f"clusters: is missing, but cluster {name} was not made from the defaults. Is the "
-                    "stack's config file empty, or not in this checkout? Bring it back, or write `clusters` again."
+                    "stack's config file empty, or not in this checkout? Bring it back."
                 )
             if name not in stack.clusters and not healing:
                 # The latches would refuse too, but only after a renamed cluster had been made.

@@ -74,6 +74,7 @@ def test_every_mistake_is_reported_at_once():
         (cluster(count="5", allow_delete="true"), cluster(count=5, allow_delete=True)),
         (cluster(count=5.0, engine="etcd", sites="here", health=""), cluster(count=5)),
         (cluster(engine={"version": "v3.5.16"}), cluster(engine={"version": "3.5.16"})),
+        (cluster(boot_script=True), cluster(boot_script="true")),
         (cluster(health={"grace": "1m 30s"}), cluster(health={"grace": "90s"})),
     ],
 )

@@ -1,10 +1,9 @@
 """`engine: {kind: etcd}`."""
 
-import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from pulumi_standfast.spec.engine import BaseEngineSpec
 from pulumi_standfast.spec.fields import AbsolutePath, Text, Version, wrong_key
@@ -15,11 +14,6 @@ _RESERVED_ETCD_FLAGS = re.compile(
     r"|(listen|advertise|initial-advertise|initial-cluster|discovery|proxy).*"
     r"|(peer-)?(auto-tls|client-cert-auth|trusted-ca-file|(client-)?(cert|key)-file|cert-allowed-.*)"
 )
-
-
-def _flag_value(value: Any) -> Any:
-    # 5 and "5" must be the same spec, or rewriting one as the other would replace every node.
-    return json.dumps(value) if isinstance(value, bool | int | float) else value
 
 
 class EtcdSpec(BaseEngineSpec):
@@ -33,7 +27,7 @@ class EtcdSpec(BaseEngineSpec):
         None, description="The path of the program on the node. Without it, the `etcd` on PATH."
     )
     log_level: Literal["debug", "info", "warn", "error"] = Field("info", description="etcd's log level.")
-    settings: dict[str, Annotated[Text, BeforeValidator(_flag_value)]] = Field(
+    settings: dict[str, Text] = Field(
         {},
         description="More etcd flags, without their dashes: `{quota-backend-bytes: 8589934592}`. "
         "Flags for names, addresses, folders, TLS and bootstrapping are refused.",

@@ -1,6 +1,7 @@
 """The base of every spec, and the kinds of value that specs share."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -66,6 +67,11 @@ def _seconds(value: Any) -> float:
     return seconds
 
 
+def _spelled_out(value: Any) -> Any:
+    # `pulumi config set` turns true and 5 into a boolean and a number. Both must mean the text.
+    return json.dumps(value) if isinstance(value, bool | int | float) else value
+
+
 def _text(value: str) -> str:
     if "\0" in value:
         raise ValueError("must not contain a NUL character. Remove it.")
@@ -113,7 +119,7 @@ DnsName = Annotated[
 ]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 DnsNames = Annotated[tuple[DnsName, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
-Text = Annotated[str, AfterValidator(_text)]
+Text = Annotated[str, BeforeValidator(_spelled_out), AfterValidator(_text)]
 AbsolutePath = Annotated[str, matching(r"~?/[^\0\n]*", "Give a path that starts with / or ~/.")]
 Version = Annotated[str, BeforeValidator(_version)]
 Seconds = Annotated[float, BeforeValidator(_seconds), PlainSerializer(lambda value: f"{value:.3f}s")]

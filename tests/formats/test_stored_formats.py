@@ -1,0 +1,49 @@
+"""States that earlier releases wrote: N.state.jsonl has the resources of one in format N, less its keys.
+
+These files never change. A new format adds a pair.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from pulumi_standfast.errors import RefusedError
+from pulumi_standfast.planning.roster import Roster
+from pulumi_standfast.stored import FORMAT
+from standfast.stack import State
+
+FORMATS = range(1, FORMAT + 1)
+HERE = Path(__file__).parent
+
+
+def resources(number):
+    return [json.loads(line) for line in (HERE / f"{number}.state.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("number", FORMATS)
+def test_a_stored_state_opens_whole(number):
+    records = State({"resources": resources(number)}).records
+    assert records.names() == ["ledger", "main"]
+    for name, node in (("ledger", "ledger-1"), ("main", "main-2")):
+        record = records.get(name)
+        roster = record.history.present()
+        assert ([node.name for node in roster.nodes], list(record.history.machines)) == ([node], [node])
+        assert record.history.settled
+        assert all((roster.identity, record.credentials, record.balancers))
+
+
+@pytest.mark.parametrize("number", FORMATS)
+def test_a_stored_state_previews_no_change_and_can_be_destroyed(project, number):
+    with project.config() as config:
+        config["standfast:clusters"] = json.loads((HERE / f"{number}.config.json").read_text())
+    project.pulumi_up("--target=urn:**::nothing")
+    project.edit_state(lambda deployment: deployment.update(resources=resources(number)))
+    project.pulumi("preview", "--expect-no-changes")
+    project.pulumi("destroy", "--yes", "--skip-preview")
+    assert not project.state()["deployment"].get("resources")
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(RefusedError, match="Upgrade Standfast"):
+        Roster.load(json.dumps({"format": FORMAT + 1}))
