@@ -30,7 +30,6 @@ timings: programs
 docs: .venv/installed
 	$(BIN)/python -m tests.spec.reference > docs/configuration.md
 
-# With uv: pip takes minutes to fit the `ccf` package's upper bounds to the rest.
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Standfast needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
