@@ -106,7 +106,7 @@ class KeyVaultSigner:
 
     def sign(self, payload: bytes, headers: Headers) -> bytes:
         prepared = _cose().create_cose_sign1_prepare(payload, self.certificate, headers)
-        signature = self._sign_digest(prepared["alg"], base64.b64decode(prepared["value"]))
+        signature = self._sign_digest(base64.b64decode(prepared["value"]))
         encoded = base64.urlsafe_b64encode(signature).decode()
         return bytes(_cose().create_cose_sign1_finish(payload, self.certificate, encoded, headers))
 
@@ -116,11 +116,11 @@ class KeyVaultSigner:
         if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _ALGORITHMS:
             return _NOT_EC
         # The `ccf` package takes the digest to use from the certificate's own signature.
-        algorithm, digest = _ALGORITHMS[key.curve.name]
+        _, digest = _ALGORITHMS[key.curve.name]
         if not isinstance(certificate.signature_hash_algorithm, type(digest)):
             return f"its certificate must be signed with {digest.name}, to go with its curve"
         try:
-            signature = self._sign_digest(algorithm, hashlib.new(digest.name, _TRIAL).digest())
+            signature = self._sign_digest(hashlib.new(digest.name, _TRIAL).digest())
             half = len(signature) // 2
             der = encode_dss_signature(int.from_bytes(signature[:half]), int.from_bytes(signature[half:]))
             key.verify(der, _TRIAL, ec.ECDSA(digest))
@@ -130,7 +130,8 @@ class KeyVaultSigner:
             return _MISMATCH
         return None
 
-    def _sign_digest(self, algorithm: str, digest: bytes) -> bytes:
+    def _sign_digest(self, digest: bytes) -> bytes:
+        algorithm = next(name for name, kind in _ALGORITHMS.values() if kind.digest_size == len(digest))
         failure = require_extra("azure.core.exceptions", "azure").AzureError
         named = require_extra("azure.keyvault.keys.crypto", "azure").SignatureAlgorithm(algorithm)
         try:
