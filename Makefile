@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests mostly wait for etcd, so more of them than there are cores can run at once.
 WORKERS ?= 3
+# Each update starts Python several times, and without its cache each start compiles every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint programs docs timings
 
