@@ -14,7 +14,7 @@ from pulumi_standfast.planning.verdicts import Verdicts
 from standfast.health import Finding, examine
 
 _POLL = 0.2
-# A frozen node's connections take about 5 s to time out. Until then its peers do not miss it.
+# A node's peers may take some seconds to miss it.
 _UNTIL_PEERS_NOTICE = 8.0
 
 

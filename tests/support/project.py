@@ -239,6 +239,10 @@ class Project:
     def wipe(self, node):
         shutil.rmtree(self.machine(node) / "data")
 
+    def spoil(self, node):
+        """Take the database from under etcd. Unlike after `wipe`, it goes on running for certain."""
+        (self.machine(node) / "data/member/snap/db").unlink()
+
     def lose(self, *nodes):
         self.kill(*nodes)
         for node in nodes:

@@ -1,8 +1,6 @@
 """Asks an etcd cluster how it is."""
 
 import re
-import ssl
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,12 +9,11 @@ from typing import Any
 import grpc
 
 from pulumi_standfast.engines.etcd.api import Connection
+from pulumi_standfast.engines.etcd.peers import peers_in_touch
 from pulumi_standfast.engines.handshake import certificate_fault
 from pulumi_standfast.engines.protocol import ASK_TIMEOUT, Access
 from pulumi_standfast.planning.observation import Member, Observation, Report
 from pulumi_standfast.workload import Machine
-
-_ACTIVE_PEER = re.compile(r'^etcd_network_active_peers\{.*Remote="(\w+)"\} [1-9]', re.MULTILINE)
 
 
 @dataclass
@@ -40,10 +37,7 @@ def observe(access: Access) -> Observation:
         witness = answers[max(serving, key=lambda name: reports[name].progress)]
         members = [_member(access, listed, witness.status.leader, serving) for listed in witness.members]
         if not all(member.up for member in members if member.voter):
-            views = [
-                view for view in pool.map(lambda n: _active_peers(access, n), serving) if view is not None
-            ]
-            members = [_as_peers_see(member, views) for member in members]
+            members = _as_peers_see(access, members, serving)
     alarms = {word for error in witness.status.errors for word in re.findall(r"alarm:(\w+)", error)}
     return Observation(quorum=True, members=tuple(members), reports=reports, alarms=tuple(sorted(alarms)))
 
@@ -94,28 +88,18 @@ def _lost_machine(access: Access, node: str, listed: Any) -> bool:
     return node not in access.machines and listed.name == node
 
 
-def _as_peers_see(member: Member, views: list[set[str]]) -> Member:
-    if member.up or not member.voter:
-        return member
-    in_touch = any(member.id in view for view in views)
-    return member.but(
-        up=in_touch and member.node is None, missed=bool(views) and not in_touch, blocks_joins=not in_touch
-    )
-
-
-def _active_peers(access: Access, node: str) -> set[str] | None:
-    # Imported here because it is slow to import, and a healthy cluster never gets this far.
-    import httpx
-
-    context = ssl.create_default_context(cadata=access.credentials.authority.certificate)
-    # The ssl module takes keys only from files. This one is private, and gone at once.
-    with tempfile.NamedTemporaryFile("w") as pem:
-        pem.write(access.credentials.operator.certificate + access.credentials.operator.key)
-        pem.flush()
-        context.load_cert_chain(pem.name)
-    try:
-        url = f"{access.machines[node].url()}/metrics"
-        metrics = httpx.get(url, verify=context, trust_env=False, timeout=ASK_TIMEOUT).raise_for_status()
-    except httpx.HTTPError:
-        return None
-    return set(_ACTIVE_PEER.findall(metrics.text))
+def _as_peers_see(access: Access, members: list[Member], serving: list[str]) -> list[Member]:
+    leader = next((member.node for member in members if member.primary and member.up), None)
+    in_touch = peers_in_touch(access, leader, serving)
+    if in_touch is None:
+        return members
+    return [
+        member
+        if member.up or not member.voter
+        else member.but(
+            up=member.id in in_touch and member.node is None,
+            missed=member.id not in in_touch,
+            blocks_joins=member.id not in in_touch,
+        )
+        for member in members
+    ]
