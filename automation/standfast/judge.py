@@ -90,7 +90,11 @@ class Judge:
 
     def _waiting(self, seen: Observation, waited: float, grace: float) -> set[tuple[str | None, str]]:
         """What time may yet change."""
-        if not seen.quorum:
+        # A primary that died a moment ago is still named by its followers.
+        deposed = (
+            seen.primary and seen.primary.node and seen.machine(seen.primary.node).off and not seen.primary.up
+        )
+        if not seen.quorum or deposed:
             voters = [node.name for node in self._live.roster.nodes if node.admitted and not node.given_up]
             on = [name for name in self._live.machines if not seen.machine(name).off]
             hopeful = len(on) >= majority(len(voters))

@@ -19,7 +19,8 @@ _PROJECT = f"""\
 name: standfast
 runtime: python
 backend:
-  url: file://./{PRIVATE_FOLDER}/state
+  # Without `metadata=skip`, a killed update can leave a side file empty, and the state unreadable.
+  url: file://./{PRIVATE_FOLDER}/state?metadata=skip
 """
 _PROGRAM = """\
 from pulumi_standfast import from_config

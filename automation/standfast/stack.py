@@ -163,6 +163,8 @@ def translated() -> Iterator[None]:
         raise LockedError(_reason(error)) from None
     except auto.CommandError as error:
         reason = _reason(error)
+        if reason.endswith("failed to load checkpoint: EOF"):
+            reason += ". A killed update can leave an empty .attrs file in a file:// backend. Delete that."
         unreadable = any(sign in reason for sign in _UNREADABLE_INPUT)
         raise (BadInputError if unreadable else StandfastError)(reason) from None
 

@@ -29,6 +29,7 @@ def on_a_terminal(project, *arguments, answer=b""):
 def test_up_ends_with_the_status_document_and_env_makes_the_other_tools_work(project):
     up = project.standfast("up", "--yes", "--json", "--set", "clusters.main.clients=[a, b]")
     assert "main-1: added" in up.stderr
+    assert list(project.folder.rglob("*.attrs")) == []
     assert "\x1b" not in up.text
     status = json.loads(project.standfast("--json", "status").stdout)
     assert json.loads(up.stdout).keys() == {"clusters", "pools", "steps"}

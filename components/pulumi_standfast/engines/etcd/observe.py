@@ -56,6 +56,8 @@ def _ask(access: Access, machine: Machine) -> _Answer:
             if status.leader:
                 node.prove_quorum(deadline - time.monotonic())
                 answer.members = node.call("Cluster/MemberList", ASK_TIMEOUT).members
+                # The read may have waited out an election.
+                answer.status = node.call("Maintenance/Status", ASK_TIMEOUT)
                 answer.report = answer.report.but(serving=True)
     except grpc.RpcError as error:
         if error.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED):
