@@ -73,7 +73,7 @@ def test_no_secret_is_in_the_plain_state_outputs_logs_or_command_lines(project):
 
     plain = [said, project.pulumi("stack", "output").text, project.driver().logs("main-1", 10_000)]
     plain += [" ".join(process.cmdline()) for process in project.processes()]
-    plain += [path.read_text() for path in project.folder.rglob("*") if path.is_file()]
+    plain += [path.read_text(errors="replace") for path in project.folder.rglob("*") if path.is_file()]
     for text in plain:
         assert token not in text
         assert "PRIVATE KEY" not in text

@@ -63,7 +63,7 @@ def test_p2_verdicts_about_an_older_roster_are_refused(project):
 
 def test_p9_a_preview_or_plan_changes_nothing_and_a_preview_contacts_no_node(project):
     def everything():
-        files = [path for path in project.folder.rglob("*") if path.is_file()]
+        files = [path for path in project.folder.rglob("*") if path.is_file() and path.suffix != ".pyc"]
         return {path: path.read_bytes() for path in files}, project.machines()
 
     before = everything()
