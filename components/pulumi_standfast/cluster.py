@@ -159,21 +159,20 @@ class Cluster(pulumi.ComponentResource):
         draft = self._draft
         finished = gate(draft.roster, retirement.result("outcome"), held=draft.held)
         # A preview knows the endpoint of a founded cluster, so that what uses it shows no false change.
-        founded = bool(draft.history and draft.history.present().identity)
         unknown: Any = pulumi.UNKNOWN
         # Retirement is in the list so that whatever uses the endpoint depends on it.
         parts = pulumi.Output.all(finished, first.balancer, retirement.urn)
-        return parts.apply(lambda part: part[1].url if part[0] or founded else unknown)
+        return parts.apply(lambda part: part[1].url if part[0] or draft.founded else unknown)
 
     def _service_certificate(
         self, credentials: pulumi.Output[Credentials], retirement: Retirement
     ) -> pulumi.Output[str]:
-        history, engine = self._draft.history, engine_for(self._draft.roster.spec.engine.kind)
+        present, engine = self._draft.present, engine_for(self._draft.roster.spec.engine.kind)
 
         async def notes() -> dict[str, str]:
             # As with the endpoint, a preview goes by what the last update knew.
             outcome = await known(retirement.result("outcome"))
-            return (outcome and Outcome.load(outcome).notes) or (history.present().notes if history else {})
+            return (outcome and Outcome.load(outcome).notes) or (present.notes if present else {})
 
         unknown: Any = pulumi.UNKNOWN
         parts = pulumi.Output.all(credentials, notes(), self.endpoint)

@@ -30,6 +30,8 @@ class Draft:
         self.name = name
         self.record = program.records.get(name)
         self.history = self.record.history if self.record else None
+        self.present = self.history.present() if self.history else None
+        self.founded = bool(self.present and self.present.identity)
         self.machines: Mapping[str, Machine] = self.history.machines if self.history else {}
         # The resources whose Outputs went into the spec.
         self.dependencies: list[pulumi.Resource] = []
@@ -76,15 +78,14 @@ class Draft:
                 raise BadInputError(f"{path}.{field}: shapes the graph. Give a plain value, not an Output.")
         given = {**args, "sites": [site.name for site in args["sites"]]}
         spec = validate(ClusterSpec, resolved(given, path, self.dependencies), path)
-        founded = bool(self.history and self.history.present().identity)
         return spec.but(
-            engine=engine_for(spec.engine.kind).checked(spec.engine, f"{path}.engine", founded=founded)
+            engine=engine_for(spec.engine.kind).checked(spec.engine, f"{path}.engine", founded=self.founded)
         )
 
     def _nodes(self) -> list[Node]:
         """The nodes whose machines the program contains. A held cluster gets none, and loses none."""
-        if self.history and self.held:
-            return [node for node in self.history.present().nodes if node.name in self.machines]
+        if self.present and self.held:
+            return [node for node in self.present.nodes if node.name in self.machines]
         return self.roster.staying
 
     def _check_sites(self) -> None:
@@ -95,9 +96,7 @@ class Draft:
     def _announce(self) -> None:
         roster = self.roster
         if self.history is None or roster.revision != self.history.roster.revision:
-            for event in planner.intentions(
-                roster, self.history.present() if self.history else None, self._now
-            ):
+            for event in planner.intentions(roster, self.present, self._now):
                 if not exchange.send(event):
                     pulumi.log.info(str(event))
         for warning in planner.warnings(roster):
